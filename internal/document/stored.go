@@ -52,14 +52,14 @@ func CheckStorable(d Doc) error {
 		case name == "_id":
 			return dberr.New(dberr.BadValue, "a document cannot have more than one _id field")
 		}
-		if first = false; nestsDeeper(v, MaxStoredDepth-1) {
+		if first = false; NestsDeeper(v, MaxStoredDepth-1) {
 			return dberr.New(dberr.Overflow, "document is nested more than %d levels deep", MaxStoredDepth)
 		}
 	}
 	return nil
 }
 
-func nestsDeeper(v Value, levels int) bool {
+func NestsDeeper(v Value, levels int) bool {
 	const leastPerLevel = 7 // a tag, an empty name, a length and a terminator
 	if v.typ != TypeObject && v.typ != TypeArray || int(v.n) < levels*leastPerLevel {
 		return false
@@ -68,7 +68,7 @@ func nestsDeeper(v Value, levels int) bool {
 		return true
 	}
 	for child := range v.Doc().Values() {
-		if nestsDeeper(child, levels-1) {
+		if NestsDeeper(child, levels-1) {
 			return true
 		}
 	}
