@@ -1,0 +1,184 @@
+package interp
+
+import (
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/dop251/goja"
+
+	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/script/lang"
+)
+
+// MongoDB's codes for values that BSON cannot hold.
+const (
+	codeUnconvertible dberr.Code = 16662
+	codeNulInName     dberr.Code = 16985
+	codeTooDeep       dberr.Code = 17279
+)
+
+var (
+	storedType = reflect.TypeFor[*stored]()
+	boxedType  = reflect.TypeFor[*boxed]()
+)
+
+// decode returns the JavaScript for v, which must stay valid for good.
+func (r *runtime) decode(v document.Value) goja.Value {
+	switch v.Type() {
+	case document.TypeMissing, document.TypeUndefined:
+		return goja.Undefined()
+	case document.TypeNull:
+		return goja.Null()
+	case document.TypeBool:
+		return r.vm.ToValue(v.Bool())
+	case document.TypeInt32:
+		return r.vm.ToValue(v.Int())
+	case document.TypeDouble:
+		return r.vm.ToValue(v.Double())
+	case document.TypeString, document.TypeSymbol:
+		return r.vm.ToValue(v.Str())
+	case document.TypeObject:
+		return r.vm.NewDynamicObject(&stored{r: r, raw: v.Doc()})
+	case document.TypeArray:
+		items := make([]any, 0, v.Doc().Len())
+		for item := range v.Doc().Values() {
+			items = append(items, r.decode(item))
+		}
+		return r.vm.NewArray(items...)
+	case document.TypeDate:
+		return must(r.vm.New(r.date, r.vm.ToValue(v.Int())))
+	case document.TypeRegex:
+		pattern, options := v.Regex()
+		return must(r.vm.New(r.regExp, r.vm.ToValue(pattern), r.vm.ToValue(only("imsu", options))))
+	case document.TypeCode:
+		return r.function(lang.Function, v.Str())
+	case document.TypeCodeWithScope:
+		source, _ := v.CodeWithScope()
+		return r.function(lang.Function, source)
+	}
+	return r.box(v)
+}
+
+// only returns those of the known flags that are among flags.
+func only(known, flags string) string {
+	return strings.Map(func(flag rune) rune {
+		if strings.ContainsRune(flags, flag) {
+			return flag
+		}
+		return -1
+	}, known)
+}
+
+// export returns the BSON for a whole key, value or result.
+func (r *runtime) export(v goja.Value) document.Value {
+	leaf, container := r.leaf(v, document.TypeMissing)
+	if container == nil {
+		r.checkSize(leaf.Size())
+		if leaf.Type() == document.TypeUndefined {
+			return document.Null
+		}
+		return leaf
+	}
+	b := document.Build()
+	if last := len(r.builders) - 1; last >= 0 {
+		b, r.builders = r.builders[last], r.builders[:last]
+	}
+	if container.ClassName() == "Array" {
+		b.ResetArray()
+	} else {
+		b.Reset()
+	}
+	r.fill(b, container, 1)
+	r.builders = append(r.builders, b)
+	return b.Value().Clone()
+}
+
+func (r *runtime) checkSize(size int) {
+	if size > document.MaxSize {
+		r.throw(dberr.BSONObjectTooLarge, "a value is larger than the limit of %d bytes", document.MaxSize)
+	}
+}
+
+// leaf converts v, unless it is an object or array to be filled in.
+func (r *runtime) leaf(v goja.Value, storedAs document.Type) (document.Value, *goja.Object) {
+	object, isObject := v.(*goja.Object)
+	switch {
+	case isObject:
+		return r.objectLeaf(object)
+	case v == nil || goja.IsUndefined(v):
+		return document.Undefined, nil
+	case goja.IsNumber(v):
+		return lang.Number(v.ToFloat(), storedAs), nil
+	case goja.IsString(v):
+		return document.String(v.String()), nil
+	case goja.IsNull(v):
+		return document.Null, nil
+	case v.ExportType().Kind() != reflect.Bool:
+		r.throw(codeUnconvertible, "a BigInt or Symbol cannot be converted to BSON")
+	}
+	return document.Bool(v.ToBoolean()), nil
+}
+
+func (r *runtime) objectLeaf(o *goja.Object) (document.Value, *goja.Object) {
+	switch o.ClassName() {
+	case "Date":
+		if t, valid := o.Export().(time.Time); valid {
+			return document.DateOf(t), nil
+		}
+		return document.Date(0), nil
+	case "RegExp":
+		pattern := strings.ReplaceAll(o.Get("source").String(), "\x00", `\x00`)
+		return document.Regex(pattern, only("imsu", o.Get("flags").String())), nil
+	case "Function":
+		return document.Code(o.String()), nil
+	}
+	if v, ok := unbox(o); ok {
+		return v, nil
+	}
+	return document.Missing, o
+}
+
+// fill writes the contents of o to the document or array that is open in b.
+func (r *runtime) fill(b *document.Builder, o *goja.Object, depth int) {
+	if depth > lang.MaxValueDepth {
+		r.throw(codeTooDeep, "a value contains itself, or nests more than %d levels deep", lang.MaxValueDepth)
+	}
+	switch {
+	case o.ClassName() == "Array":
+		for i := range o.Get("length").ToInteger() {
+			r.add(b, "", o.GetIdx(i), document.TypeMissing, depth)
+		}
+	case o.ExportType() == storedType:
+		for _, f := range o.Export().(*stored).ordered() {
+			if f.value == nil {
+				f.value = r.decode(f.raw)
+			}
+			r.add(b, f.name, f.value, f.raw.Type(), depth)
+		}
+	default:
+		for _, name := range o.Keys() {
+			r.add(b, name, o.Get(name), document.TypeMissing, depth)
+		}
+	}
+}
+
+func (r *runtime) add(b *document.Builder, name string, v goja.Value, storedAs document.Type, depth int) {
+	if strings.IndexByte(name, 0) >= 0 {
+		r.throw(codeNulInName, "the property name %q has a NUL character, which BSON does not allow", name)
+	}
+	leaf, container := r.leaf(v, storedAs)
+	r.checkSize(b.Size() + len(name) + leaf.Size())
+	switch {
+	case container == nil:
+		b.Add(name, leaf)
+		return
+	case container.ClassName() == "Array":
+		b.OpenArray(name)
+	default:
+		b.OpenObject(name)
+	}
+	r.fill(b, container, depth+1)
+	b.End()
+}

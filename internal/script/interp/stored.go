@@ -1,0 +1,134 @@
+package interp
+
+import (
+	"slices"
+
+	"github.com/dop251/goja"
+
+	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/script/lang"
+)
+
+// lazyReads is how many fields are searched for in the BSON before a
+// document is indexed, which keeps a walk over a wide one linear.
+const lazyReads = 12
+
+// stored is a document that came from BSON. It decodes a field when a script
+// first reads it, and remembers the order and types that it came with.
+type stored struct {
+	r   *runtime
+	raw document.Doc
+	// fields has the fields read so far, or once index is set all of them:
+	// first those of raw, in its order, then those that the script added.
+	fields   []field
+	index    map[string]int
+	original int // how many of the indexed fields raw has
+}
+
+type field struct {
+	name    string
+	raw     document.Value
+	value   goja.Value // nil until read
+	deleted bool
+}
+
+func (s *stored) expand() {
+	if s.index != nil {
+		return
+	}
+	read := s.fields
+	s.fields, s.index = nil, map[string]int{}
+	for name, v := range s.raw.All() {
+		if _, repeated := s.index[name]; !repeated {
+			s.add(field{name: name, raw: v})
+		}
+	}
+	s.original = len(s.fields)
+	for _, f := range read {
+		s.fields[s.index[f.name]].value = f.value
+	}
+}
+
+func (s *stored) add(f field) {
+	s.index[f.name] = len(s.fields)
+	s.fields = append(s.fields, f)
+}
+
+// find returns the field called name, or nil.
+func (s *stored) find(name string) *field {
+	if len(s.fields) >= lazyReads {
+		s.expand()
+	}
+	if s.index != nil {
+		if i, ok := s.index[name]; ok && !s.fields[i].deleted {
+			return &s.fields[i]
+		}
+		return nil
+	}
+	for i := range s.fields {
+		if s.fields[i].name == name {
+			return &s.fields[i]
+		}
+	}
+	raw := s.raw.Get(name)
+	if raw.IsMissing() {
+		return nil
+	}
+	s.fields = append(s.fields, field{name: name, raw: raw})
+	return &s.fields[len(s.fields)-1]
+}
+
+func (s *stored) Get(name string) goja.Value {
+	f := s.find(name)
+	if f == nil {
+		return nil
+	}
+	if f.value == nil {
+		f.value = s.r.decode(f.raw)
+	}
+	return f.value
+}
+
+func (s *stored) Has(name string) bool { return s.find(name) != nil }
+
+func (s *stored) Set(name string, v goja.Value) bool {
+	if f := s.find(name); f != nil {
+		f.value = v
+		return true
+	}
+	s.expand()
+	if i, ok := s.index[name]; ok {
+		s.fields[i].value, s.fields[i].deleted = v, false
+	} else {
+		s.add(field{name: name, value: v})
+	}
+	return true
+}
+
+// Delete keeps an original field's place, in case it is set again.
+func (s *stored) Delete(name string) bool {
+	s.expand()
+	if i, ok := s.index[name]; ok {
+		if s.fields[i].deleted = true; i >= s.original {
+			delete(s.index, name)
+		}
+	}
+	return true
+}
+
+// ordered returns the fields as a script sees them.
+func (s *stored) ordered() []field {
+	s.expand()
+	fields := slices.Clone(s.fields)
+	lang.OrderProperties(fields[s.original:], func(f field) string { return f.name })
+	return slices.DeleteFunc(fields, func(f field) bool { return f.deleted })
+}
+
+func (s *stored) Keys() []string {
+	fields := s.ordered()
+	names := make([]string, len(fields))
+	for i, f := range fields {
+		names[i] = f.name
+	}
+	return names
+}
