@@ -43,6 +43,11 @@ var accumulators = map[string]struct {
 	"$push":         {compile: plain(monoid.Push), ordered: true},
 	"$concatArrays": {compile: plain(concatArrays), ordered: true},
 	"$mergeObjects": {compile: plain(monoid.MergeObjects), ordered: true},
+	"$firstN":       {compile: counted(monoid.FirstN), ordered: true},
+	"$lastN":        {compile: counted(monoid.LastN), ordered: true},
+	"$minN":         {compile: counted(monoid.MinN)},
+	"$maxN":         {compile: counted(monoid.MaxN)},
+	"$accumulator":  {compile: compileScripted, ordered: true},
 	"$median":       {compile: refuse},
 	"$percentile":   {compile: refuse},
 }

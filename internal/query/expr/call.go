@@ -162,23 +162,39 @@ func unary(f func(c *call, v value) (value, error)) operator {
 	})
 }
 
-// binary makes an operator of a function of two operands.
-func binary(f func(c *call, a, b value) (value, error)) operator {
-	return listed(2, 2, func(c *call) (node, error) { return c.applyBinary(f) })
+// unaryOn is unary for a function of one kind of value. Null gives null.
+func unaryOn(kind string, is func(value) bool, f func(c *call, v value) (value, error)) operator {
+	return unary(func(c *call, v value) (value, error) {
+		if !is(v) {
+			return c.nullOrRefuse(kind, v)
+		}
+		return f(c, v)
+	})
 }
 
-func (c *call) applyBinary(f func(c *call, a, b value) (value, error)) (node, error) {
-	left, right := c.operands[0].eval, c.operands[1]
-	return c.fold(c.operands, func(root document.Doc) (value, error) {
-		a, err := left(root)
-		b := right.value
-		if err == nil && !right.constant {
-			b, err = right.eval(root)
-		}
-		if err != nil {
-			return value{}, err
-		}
-		return f(c, a, b)
+// nullOrRefuse is the result for an operand that is not of the kind needed.
+func (c *call) nullOrRefuse(kind string, v value) (value, error) {
+	if v.IsNullish() {
+		return document.Null, nil
+	}
+	return value{}, c.needs(dberr.TypeMismatch, kind, v)
+}
+
+// binary makes an operator of a function of two operands.
+func binary(f func(c *call, a, b value) (value, error)) operator {
+	return listed(2, 2, func(c *call) (node, error) {
+		left, right := c.operands[0].eval, c.operands[1]
+		return c.fold(c.operands, func(root document.Doc) (value, error) {
+			a, err := left(root)
+			b := right.value
+			if err == nil && !right.constant {
+				b, err = right.eval(root)
+			}
+			if err != nil {
+				return value{}, err
+			}
+			return f(c, a, b)
+		})
 	})
 }
 
@@ -193,3 +209,18 @@ func asInt32(v value) (int, bool) {
 	i, ok := v.AsInt()
 	return int(i), ok && i == int64(int32(i))
 }
+
+// searchRange returns the bounds that the optional start and end of an
+// $indexOf operator give.
+func (c *call) searchRange(args []value) (start, end int, err error) {
+	bounds := [2]int{0, math.MaxInt}
+	for i, v := range args {
+		var ok bool
+		if bounds[i], ok = asInt32(v); !ok || bounds[i] < 0 {
+			return 0, 0, c.needs(40097, "an index that is a whole number and not negative", v)
+		}
+	}
+	return bounds[0], bounds[1], nil
+}
+
+func integer(i int) value { return document.Int(int64(i)) }

@@ -87,11 +87,7 @@ func (s *state) compileEach(specs []value) ([]node, error) {
 // compileLiteral compiles an object or array whose values are expressions.
 func (s *state) compileLiteral(spec value) (node, error) {
 	c := &call{state: s, name: "an " + spec.Type().String(), spec: spec}
-	var names []string
-	var specs []value
-	for name, v := range spec.Doc().All() {
-		names, specs = append(names, name), append(specs, v)
-	}
+	names, specs := namesAndValues(spec)
 	start := c.array
 	if spec.Type() == document.TypeObject {
 		start = c.object
@@ -116,6 +112,13 @@ func (s *state) compileLiteral(spec value) (node, error) {
 		}
 		return c.built()
 	})
+}
+
+func namesAndValues(object value) (names []string, values []value) {
+	for name, v := range object.Doc().All() {
+		names, values = append(names, name), append(values, v)
+	}
+	return names, values
 }
 
 func checkFieldNames(names []string) error {

@@ -31,14 +31,19 @@ func (l *list) Add(v document.Value) error {
 func (l *list) Partial() document.Value {
 	out := document.Build().ResetArray()
 	for rest := l.packed; len(rest) > 0; {
-		v, size := document.ReadPayload(document.Type(rest[0]), rest[1:])
+		var v document.Value
+		v, rest = unpack(rest)
 		out.Push(v)
-		rest = rest[1+size:]
 	}
 	return out.Value()
 }
 
-func (l *list) Merge(partial document.Value) error { return addEach(l, partial) }
+func unpack(packed []byte) (first document.Value, rest []byte) {
+	first, size := document.ReadPayload(document.Type(packed[0]), packed[1:])
+	return first, packed[1+size:]
+}
+
+func (l *list) Merge(partial document.Value) error { return AddEach(l, partial) }
 func (l *list) Result() (document.Value, error)    { return l.Partial(), nil }
 func (l *list) Size() int                          { return entryOverhead + cap(l.packed) }
 func (l *list) Reset()                             { l.packed, l.count = l.packed[:0], 0 }
@@ -67,7 +72,7 @@ func (s *set) Add(v document.Value) error {
 	return s.list.Add(v)
 }
 
-func (s *set) Merge(partial document.Value) error { return addEach(s, partial) }
+func (s *set) Merge(partial document.Value) error { return AddEach(s, partial) }
 func (s *set) Size() int                          { return s.list.Size() + s.keyBytes + cap(s.key) }
 
 func (s *set) Reset() {
@@ -90,7 +95,7 @@ func (f flattened) Add(v document.Value) error {
 	case document.TypeMissing:
 		return nil
 	case document.TypeArray:
-		return addEach(f.Reusable, v)
+		return AddEach(f.Reusable, v)
 	}
 	return dberr.New(dberr.TypeMismatch, "%s needs arrays, not %s", f.operator, v.Type())
 }

@@ -41,8 +41,8 @@ func checkSize(size int) error {
 	return nil
 }
 
-// addEach adds the elements of an array to s.
-func addEach(s State, array document.Value) error {
+// AddEach adds the elements of an array to s.
+func AddEach(s State, array document.Value) error {
 	for v := range array.Doc().Values() {
 		if err := s.Add(v); err != nil {
 			return err

@@ -50,7 +50,7 @@ func (e *end) Add(v document.Value) error {
 	return nil
 }
 
-func (e *end) Merge(partial document.Value) error { return addEach(e, partial) }
+func (e *end) Merge(partial document.Value) error { return AddEach(e, partial) }
 
 func (e *end) Partial() document.Value {
 	if e.kept.value.IsMissing() {
