@@ -2,6 +2,7 @@ package document
 
 import (
 	"encoding/binary"
+	"slices"
 	"strconv"
 )
 
@@ -33,6 +34,12 @@ func (b *Builder) Reset() *Builder {
 // ResetArray is Reset for building an array, which Value then returns.
 func (b *Builder) ResetArray() *Builder {
 	b.Reset().current.array = true
+	return b
+}
+
+// Grow makes room for n more bytes.
+func (b *Builder) Grow(n int) *Builder {
+	b.buf = slices.Grow(b.buf, n)
 	return b
 }
 
