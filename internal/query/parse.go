@@ -123,7 +123,7 @@ func (p parser) filter(spec document.Doc) (node, error) {
 }
 
 func (p parser) entry(name string, operand document.Value) (node, error) {
-	if strings.HasPrefix(name, "$") && !isReferenceField(name) {
+	if strings.HasPrefix(name, "$") && !IsReferenceField(name) {
 		parse := filterOperators[name]
 		if parse == nil {
 			return nil, dberr.New(dberr.BadValue, "unknown top level operator: %s; for a field whose name starts with $, use $getField", name)

@@ -29,15 +29,15 @@ func parseFieldPath(dotted string) (path, error) {
 		if name == "" {
 			return path{}, dberr.New(15998, "field path %q has an empty part", dotted)
 		}
-		if name[0] == '$' && !isReferenceField(name) {
+		if name[0] == '$' && !IsReferenceField(name) {
 			return path{}, dberr.New(16410, "field path %q has a part that starts with $: use $getField or $setField", dotted)
 		}
 	}
 	return p, err
 }
 
-// isReferenceField reports whether name is one of the fields of a DBRef.
-func isReferenceField(name string) bool { return name == "$ref" || name == "$id" || name == "$db" }
+// IsReferenceField reports whether name is one of the fields of a DBRef.
+func IsReferenceField(name string) bool { return name == "$ref" || name == "$id" || name == "$db" }
 
 // ArrayIndex returns the array position that a part of a path names, or -1.
 func ArrayIndex(name string) int {

@@ -108,7 +108,7 @@ func (p *projectionParser) fields(parent []string, spec document.Doc, leaf func(
 			err = dberr.New(dberr.Overflow, "a projected path cannot have more than %d parts", document.MaxStoredDepth)
 		case positional:
 			err = p.positional(names, v)
-		case !operand.IsMissing() && (!strings.HasPrefix(first, "$") || isReferenceField(first)):
+		case !operand.IsMissing() && (!strings.HasPrefix(first, "$") || IsReferenceField(first)):
 			err = p.fields(names, v.Doc(), leaf)
 		default:
 			err = leaf(names, v)
