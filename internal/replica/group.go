@@ -1,0 +1,149 @@
+// Package replica is a Raft group whose state is a Pebble database. Shards and
+// config servers are each a Machine on top of it.
+//
+// A write costs one fsync on each member, that of the Raft log. The state has
+// no write-ahead log: a crash takes it back to its last flush, and the entries
+// since are applied again. So the log is never truncated past a flush.
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/hashicorp/raft"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/replica/raftlog"
+)
+
+// Group is one member's view of its group. It is safe for concurrent use.
+type Group struct {
+	config   Config
+	identity *identity
+	log      *raftlog.Log
+	store    atomic.Pointer[Store] // nil once closed
+	raft     *raft.Raft
+
+	applier   applier
+	truncator truncator
+	snapshots snapshots
+	space     spaceMonitor
+
+	tenure atomic.Pointer[tenure]
+	// inFlight is held by whoever waits on a Raft future. Those can hang after
+	// Raft shuts down, so Close takes all of it first.
+	inFlight *semaphore.Weighted
+
+	ctx       context.Context // ends when Close begins
+	cancel    context.CancelFunc
+	workers   sync.WaitGroup
+	retiring  sync.WaitGroup // replaced states that wait for their readers
+	closeOnce func() error
+	errClosed error
+}
+
+// Open starts a member. It waits neither for other members nor for a leader.
+func Open(c Config, m Machine) (*Group, error) {
+	if err := c.complete(); err != nil {
+		return nil, err
+	}
+	g := &Group{
+		config:    c,
+		space:     spaceMonitor{fs: c.FS, dir: c.Dir, name: c.Name, logger: c.Logger},
+		inFlight:  semaphore.NewWeighted(maxInFlight),
+		errClosed: dberr.New(dberr.ShutdownInProgress, "this member of %s is shutting down", c.Name),
+	}
+	g.config.FS = vfs.OnDiskFull(c.FS, g.space.dropBallast)
+	g.applier.g, g.applier.machine = g, m
+	g.truncator.g, g.truncator.due = g, make(chan struct{}, 1)
+	g.snapshots.g = g
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.closeOnce = sync.OnceValue(g.close)
+	g.beginTenure(0)
+
+	err := g.recover()
+	if err == nil {
+		err = g.start()
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open %s in %s: %w", c.Name, c.Dir, err), g.Close())
+	}
+	return g, nil
+}
+
+// recover opens what is on disk.
+func (g *Group) recover() (err error) {
+	if g.log, err = raftlog.Open(g.config.FS, g.path(logDir), pebbleLogger{g.config.Logger}); err != nil {
+		return err
+	}
+	s, err := g.recoverStore()
+	if err != nil {
+		return err
+	}
+	g.store.Store(s)
+	if g.identity, err = loadIdentity(g.log); err != nil {
+		return err
+	}
+	if err := g.applier.load(s.DB); err != nil {
+		return err
+	}
+	g.space.measure()
+	return g.truncator.resume()
+}
+
+func (g *Group) start() (err error) {
+	_, trans := raft.NewInmemTransport(raft.ServerAddress(string(g.identity.member) + "@" + g.config.Address))
+	g.raft, err = raft.NewRaft(g.config.raftConfig(g.identity.member), &g.applier, g.log, g.log, &g.snapshots, trans)
+	if err != nil {
+		return err
+	}
+	if g.identity.groupID() == "" {
+		if len(g.config.Peers) > 1 || g.config.Join {
+			return dberr.Unsupported("a group of several members")
+		}
+		if err := g.found([]raft.Server{{ID: g.identity.member, Address: trans.LocalAddr()}}); err != nil {
+			return err
+		}
+	} else if g.soleVoter() {
+		g.checkTimeout()
+	}
+	g.workers.Go(g.watchLeadership)
+	g.workers.Go(g.truncator.run)
+	g.workers.Go(func() {
+		for sleep(g.ctx, spaceInterval) {
+			g.space.check()
+		}
+	})
+	return nil
+}
+
+// Close stops the member, handing leadership over first if it leads. It waits
+// for proposals in flight and for every Store to be released.
+func (g *Group) Close() error { return g.closeOnce() }
+
+func (g *Group) close() error {
+	g.cancel()
+	var err error
+	if g.raft != nil {
+		err = g.inFlight.Acquire(context.Background(), maxInFlight)
+		g.workers.Wait()
+		err = errors.Join(err, g.raft.Shutdown().Error())
+	}
+	if s := g.store.Swap(nil); s != nil {
+		// The flush only spares the next start a replay.
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		defer cancel()
+		err = errors.Join(err, s.flush(ctx), s.close())
+	}
+	g.retiring.Wait()
+	if g.log != nil {
+		err = errors.Join(err, g.log.Close())
+	}
+	return err
+}
