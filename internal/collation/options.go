@@ -1,0 +1,143 @@
+package collation
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/document"
+)
+
+const (
+	simple = "simple"
+	// version is the one that MongoDB reports, and that its dumps carry.
+	version = "57.1"
+)
+
+// Strengths that mean more than the number of levels to compare.
+const (
+	tertiary  = 3
+	identical = 5
+)
+
+// locales are those that golang.org/x/text orders as MongoDB does.
+var locales = strings.Fields(`
+	af ar as az be bg bn bs bs_Cyrl ca cs cy de de_AT dz ee el en en_US eo es et fa fa_AF fi fil fo fr fr_CA gu ha haw he hi hr hu hy ig is ja kk kl km kn ko kok ln lt lv mk ml mr my nb nn om or pa pl ps ro ru se si sk sl sq sr sr_Latn sv ta te to tr uk ur vi wae yo zh zh_Hant it pt nl id ms sw ga zu lb`)
+
+// normalizing are the locales in which normalization is on by default.
+var normalizing = strings.Fields("as bn el fa fa_AF gu he hi ig km kn kok mr my or pa ps si ta te vi yo")
+
+type options struct {
+	locale      string
+	strength    int
+	maxVariable string // has no effect, since alternate is never "shifted"
+
+	caseLevel, numericOrdering, normalization, backwards bool
+}
+
+func parseOptions(spec document.Doc) (options, error) {
+	if spec.IsEmpty() {
+		return options{locale: simple}, nil
+	}
+	o, err := defaults(spec.Get("locale"))
+	if err != nil {
+		return o, err
+	}
+	if o.locale == simple && spec.Len() > 1 {
+		return o, dberr.New(dberr.FailedToParse, "the simple collation takes no options: %s", spec)
+	}
+	for name, v := range spec.All() {
+		if err := o.set(name, v); err != nil {
+			return o, err
+		}
+	}
+	if o.backwards && o.strength == 1 && spec.Get("backwards").Truthy() {
+		return o, dberr.New(dberr.BadValue, "the collation option backwards needs a strength above 1")
+	}
+	return o, nil
+}
+
+func defaults(locale document.Value) (options, error) {
+	if locale.Type() != document.TypeString {
+		return options{}, dberr.New(dberr.MissingField, "a collation needs a locale, as a string")
+	}
+	name := locale.Str()
+	if name != simple && !slices.Contains(locales, name) {
+		return options{}, dberr.New(dberr.BadValue, "the collation locale %.50q is unknown or not supported; Tranche has %s", name, strings.Join(locales, ", "))
+	}
+	return options{
+		locale: strings.Clone(name), strength: tertiary, maxVariable: "punct",
+		normalization: slices.Contains(normalizing, name), backwards: name == "fr_CA",
+	}, nil
+}
+
+func (o *options) set(name string, v document.Value) error {
+	var err error
+	switch name {
+	case "locale":
+	case "caseLevel":
+		o.caseLevel, err = flag(name, v)
+	case "numericOrdering":
+		o.numericOrdering, err = flag(name, v)
+	case "normalization":
+		o.normalization, err = flag(name, v)
+	case "backwards":
+		o.backwards, err = flag(name, v)
+	case "strength":
+		strength, _ := v.AsInt()
+		if o.strength = int(strength); strength < 1 || strength > identical {
+			err = dberr.New(dberr.BadValue, "the strength of a collation must be 1 to 5, not %s", v)
+		}
+	case "caseFirst":
+		_, err = choice(name, v, []string{"off"}, "upper", "lower")
+	case "alternate":
+		_, err = choice(name, v, []string{"non-ignorable"}, "shifted")
+	case "maxVariable":
+		o.maxVariable, err = choice(name, v, []string{"punct", "space"})
+	case "version":
+		_, err = choice(name, v, []string{version})
+	default:
+		err = dberr.New(dberr.UnknownField, "unknown collation option %q", name)
+	}
+	return err
+}
+
+func flag(name string, v document.Value) (bool, error) {
+	if v.Type() != document.TypeBool {
+		return false, dberr.New(dberr.TypeMismatch, "the collation option %s must be a boolean, not %s", name, v)
+	}
+	return v.Bool(), nil
+}
+
+func choice(name string, v document.Value, honoured []string, refused ...string) (string, error) {
+	if v.Type() == document.TypeString {
+		if i := slices.Index(honoured, v.Str()); i >= 0 {
+			return honoured[i], nil
+		}
+		if slices.Contains(refused, v.Str()) {
+			return "", dberr.Unsupported("the collation option {%s: %s}", name, v)
+		}
+	}
+	return "", dberr.New(dberr.BadValue, "the collation option %s must be one of %q, not %s", name, honoured, v)
+}
+
+// Normalize returns spec with every option spelled out, as listIndexes shows
+// it, or nil for the order of bytes.
+func Normalize(spec document.Doc) (document.Doc, error) {
+	o, err := parseOptions(spec)
+	if err != nil || o.locale == simple {
+		return nil, err
+	}
+	return document.Build().
+		Str("locale", o.locale).
+		Bool("caseLevel", o.caseLevel).
+		Str("caseFirst", "off").
+		Int("strength", int64(o.strength)).
+		Bool("numericOrdering", o.numericOrdering).
+		Str("alternate", "non-ignorable").
+		Str("maxVariable", o.maxVariable).
+		Bool("normalization", o.normalization).
+		Bool("backwards", o.backwards).
+		Str("version", version).
+		Doc(), nil
+}
