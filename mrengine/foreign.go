@@ -1,0 +1,215 @@
+package mrengine
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/query"
+	"github.com/tranchedb/tranche/mrengine/internal/rows"
+)
+
+// A foreign is the far side of a join, for one run. It starts by fetching the
+// documents that are asked for. Once that has cost about as much as reading
+// the whole collection would, it does so, if the collection fits in memory.
+type foreign struct {
+	plan       *Plan
+	collection string
+	path       string       // what is joined on; may be empty
+	restrict   document.Doc // a filter; may be empty
+	// absentIsNull lets a document without the path match null.
+	absentIsNull bool
+
+	spent    int64 // on fetching, in documents scanned
+	count    int64 // of the collection; negative until it is known
+	whole    *joinTable
+	tooLarge bool
+	account  rows.Account
+}
+
+// What fetching costs, in documents scanned.
+const (
+	costOfRead  = 256
+	costOfValue = 16
+	costOfScan  = 1 << 40
+)
+
+var errTooLarge = errors.New("the documents do not fit in memory")
+
+func (p *Plan) newForeign(collection, path string) *foreign {
+	return &foreign{plan: p, collection: collection, path: path, count: -1, account: p.engine.budget.Account()}
+}
+
+func (f *foreign) close() { f.account.Release() }
+
+// tableFor returns a table with at least the documents that match one of
+// values, or nil if they do not fit in memory. It is valid until the next call.
+func (f *foreign) tableFor(values []document.Value) (*joinTable, error) {
+	if whole, err := f.wholeTable(costOfRead + costOfValue*int64(len(values))); whole != nil || err != nil {
+		return whole, err
+	}
+	return f.load(equalsAny(f.path, values))
+}
+
+// wholeTable returns the whole collection if the time has come to hold it.
+// Otherwise it notes that the caller is about to spend cost.
+func (f *foreign) wholeTable(cost int64) (_ *joinTable, err error) {
+	if f.whole != nil || f.tooLarge {
+		return f.whole, nil
+	}
+	first := f.spent == 0
+	if f.spent += cost; first {
+		return nil, nil
+	}
+	if f.count < 0 {
+		if err := f.each(Count(nil, 0, 0), func(d document.Doc) error {
+			f.count = d.Get("n").Int()
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+		f.count = max(f.count, 0)
+	}
+	if f.spent >= f.count {
+		f.whole, err = f.load(nil)
+		f.tooLarge = f.whole == nil
+	}
+	return f.whole, err
+}
+
+func (f *foreign) each(stages document.Doc, visit func(document.Doc) error) error {
+	in, err := f.plan.read(f.collection, stages, f.plan.query.Vars)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	return rows.Each(&f.plan.ctx, in, func(row Row) error { return visit(row.Doc) })
+}
+
+// load reads the documents that match filter, or returns nil if they do not fit.
+func (f *foreign) load(filter document.Doc) (_ *joinTable, err error) {
+	t := &joinTable{foreign: f, positions: map[string][]int32{}}
+	if f.absentIsNull && f.path != "" {
+		if t.isNull, err = query.CompileFilter(equalsAny(f.path, []document.Value{document.Null}), &f.plan.env); err != nil {
+			return nil, err
+		}
+	}
+	err = f.each(newPipeline().unlessEmpty("$match", filter).unlessEmpty("$match", f.restrict).Doc(), t.add)
+	if errors.Is(err, errTooLarge) {
+		f.account.Release()
+		return nil, nil
+	}
+	return t, err
+}
+
+// equalsAny returns the filter that matches where path equals one of values.
+func equalsAny(path string, values []document.Value) document.Doc {
+	list := document.Build().ResetArray()
+	var branches []document.Value
+	for _, v := range values {
+		// $in would take these for a pattern and an operator.
+		if v.Type() == document.TypeRegex || v.Type() == document.TypeObject && isComputed(v) {
+			branches = append(branches, object(path, object("$eq", v)))
+		} else {
+			list.Push(nullIfNullish(v))
+		}
+	}
+	in := object(path, object("$in", list.Value()))
+	if branches == nil {
+		return in.Doc()
+	}
+	return call("$or", append(branches, in)...).Doc()
+}
+
+func nullIfNullish(v document.Value) document.Value {
+	if v.IsNullish() {
+		return document.Null
+	}
+	return v
+}
+
+// A joinTable is foreign documents in natural order, hashed on the join's path.
+type joinTable struct {
+	*foreign
+	docs      []document.Doc
+	positions map[string][]int32 // in docs, rising, by the key of a value at the path
+	isNull    *query.Filter
+	arena     rows.Arena
+	overhead  int
+
+	key   []byte
+	found []int32
+}
+
+func (t *joinTable) add(d document.Doc) error {
+	const perDocument, perKey = 32, 64
+	position := int32(len(t.docs))
+	t.docs, t.overhead = append(t.docs, t.arena.Copy(d)), t.overhead+perDocument
+	index := func(v document.Value) {
+		if list := t.positionsOf(v); len(list) == 0 || list[len(list)-1] != position {
+			t.positions[string(t.key)] = append(list, position)
+			t.overhead += len(t.key) + perKey
+		}
+	}
+	if t.path != "" {
+		query.DistinctValues(d, t.path, index)
+	}
+	if t.isNull != nil {
+		if null, err := t.isNull.Match(d); err != nil {
+			return err
+		} else if null {
+			index(document.Null)
+		}
+	}
+	// A join that cannot spill leaves half of the budget to those that can.
+	size := t.arena.Size() + t.overhead
+	if !t.account.Hold(size) || int64(size) > t.plan.engine.budget.Limit()/2 {
+		return errTooLarge
+	}
+	return nil
+}
+
+func (t *joinTable) positionsOf(v document.Value) []int32 {
+	t.key = document.AppendKey(t.key[:0], nullIfNullish(v), t.plan.env.Collation)
+	return t.positions[string(t.key)]
+}
+
+// appendMatches appends the documents that equalsAny(path, values) matches, in natural order.
+func (t *joinTable) appendMatches(docs []document.Doc, values []document.Value) ([]document.Doc, error) {
+	t.found = t.found[:0]
+	for _, v := range values {
+		if v.Type() == document.TypeArray {
+			return t.appendScanned(docs, values) // only the elements of arrays are hashed
+		}
+		if t.found = append(t.found, t.positionsOf(v)...); len(t.found) > 2*len(t.docs) {
+			t.dropRepeats()
+		}
+	}
+	if len(values) > 1 {
+		t.dropRepeats()
+	}
+	for _, position := range t.found {
+		docs = append(docs, t.docs[position])
+	}
+	return docs, nil
+}
+
+func (t *joinTable) dropRepeats() {
+	slices.Sort(t.found)
+	t.found = slices.Compact(t.found)
+}
+
+func (t *joinTable) appendScanned(docs []document.Doc, values []document.Value) ([]document.Doc, error) {
+	filter, err := query.CompileFilter(equalsAny(t.path, values), &t.plan.env)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range t.docs {
+		if ok, err := filter.Match(d); err != nil {
+			return nil, err
+		} else if ok {
+			docs = append(docs, d)
+		}
+	}
+	return docs, nil
+}

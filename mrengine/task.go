@@ -1,0 +1,280 @@
+package mrengine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/mrengine/internal/rows"
+)
+
+// RunTask runs the shard part of the plan over in. It calls emit, on the
+// calling goroutine, with rows sorted by key.
+func (p *Plan) RunTask(ctx context.Context, in Input, emit func(Row) error) (err error) {
+	defer recoverInto(&err)
+	p.ctx.Context = ctx
+	if err := p.compileTrim(); err != nil || !p.ReadsCollection() {
+		return err
+	}
+	s := &p.shard
+	if s.group != nil && s.group.onlyCounts && len(s.steps) == 0 && in.Count != nil {
+		if n, known := in.Count(); known {
+			return s.group.emitCount(n, emit)
+		}
+	}
+	if s.group != nil || s.sort != nil && (!in.Sorted || p.Sort() == nil) {
+		return p.runBlocking(ctx, in, emit)
+	}
+	return p.runStreaming(ctx, in, emit)
+}
+
+func recoverInto(err *error) {
+	if cause := recover(); cause != nil {
+		slog.Error("a task panicked", "cause", cause, "stack", string(debug.Stack()))
+		*err = fmt.Errorf("a task failed on an internal fault: %v", cause)
+	}
+}
+
+// A pacer counts the documents of a scan. Now and then it reports progress,
+// notices cancellation and lets other goroutines run.
+type pacer struct {
+	ctx      context.Context
+	progress func(int64)
+	docs     int64 // not yet reported
+}
+
+const (
+	docsPerCheck = 128
+	docsPerYield = 32 * docsPerCheck
+)
+
+func (p *pacer) tick() error {
+	if p.docs++; p.docs%docsPerCheck != 0 {
+		return nil
+	}
+	return p.pause()
+}
+
+func (p *pacer) pause() error {
+	if p.docs == docsPerYield {
+		p.report()
+		runtime.Gosched()
+	}
+	return p.ctx.Err()
+}
+
+func (p *pacer) report() {
+	if p.progress != nil && p.docs > 0 {
+		p.progress(p.docs)
+	}
+	p.docs = 0
+}
+
+// errEnough ends a scan that has reached its limit.
+var errEnough = errors.New("the task has enough rows")
+
+// A stream is a task that emits rows as it scans.
+type stream struct {
+	pacer
+	part *shardPart
+	emit func(Row) error
+	sent int64
+	key  []byte
+}
+
+func (p *Plan) runStreaming(ctx context.Context, in Input, emit func(Row) error) error {
+	s := &stream{pacer: pacer{ctx: ctx, progress: in.Progress}, part: &p.shard, emit: emit}
+	defer s.report()
+	visit := s.visit
+	for _, split := range in.Splits {
+		err := ctx.Err()
+		if err == nil {
+			err = split.Scan(ctx, visit)
+		}
+		if errors.Is(err, errEnough) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *stream) visit(key []byte, d document.Doc) error {
+	err := s.tick()
+	if err != nil {
+		return err
+	}
+	for i := range s.part.steps { // none of which expands
+		if d, err = s.part.steps[i].operator.(step).apply(d); err != nil || d == nil {
+			return err
+		}
+	}
+	if s.part.sort != nil {
+		if s.key, err = s.part.sort.key(s.key[:0], key, d); err != nil {
+			return err
+		}
+		key = s.key
+	}
+	if d, err = trimmed(s.part.trim, d); err != nil {
+		return err
+	}
+	if err := s.emit(Row{Key: key, Doc: d}); err != nil {
+		return err
+	}
+	if s.sent++; s.sent == s.part.limit {
+		return errEnough
+	}
+	return nil
+}
+
+// A sink takes in one worker's documents, split by split, and gives them back as sorted rows.
+type sink interface {
+	visit(inputKey []byte, d document.Doc) error
+	endSplit() error
+	// sorted is called once, last. Its rows are valid until close.
+	sorted() Rows
+	close()
+}
+
+// A blockingTask is a sort or group. Its workers take splits from one queue.
+//
+// The first worker is the calling goroutine, which waits for nothing, so every
+// task advances and the scheduler shares the cores among them. The others are
+// helpers: for each split they queue for one of the engine's slots, which so go
+// round the tasks that have work left.
+type blockingTask struct {
+	in   Input
+	next atomic.Int64 // the first split not yet taken
+	// drained ends when every split is taken, and frees the helpers that wait.
+	drained    context.Context
+	setDrained context.CancelFunc
+}
+
+// A worker runs its own copy of the shard part. It starts with its first split.
+type worker struct {
+	pacer
+	plan  *Plan
+	sink  sink
+	visit visitor
+	rows  Rows
+}
+
+func (p *Plan) runBlocking(ctx context.Context, in Input, emit func(Row) error) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	p.ctx.Context = ctx
+	t := &blockingTask{in: in}
+	t.drained, t.setDrained = context.WithCancel(ctx)
+	defer t.setDrained()
+
+	workers := make([]*worker, max(1, min(len(in.Splits), 1+cap(p.engine.helpers))))
+	for i := range workers {
+		workers[i] = &worker{pacer: pacer{ctx: ctx, progress: in.Progress}, plan: p}
+		defer workers[i].close()
+	}
+	run := func(w *worker, slots chan struct{}) {
+		if err := w.run(t, slots); err != nil {
+			fail(err)
+		}
+	}
+	var helpers sync.WaitGroup
+	for _, w := range workers[1:] {
+		helpers.Go(func() { run(w, p.engine.helpers) })
+	}
+	run(workers[0], nil)
+	helpers.Wait()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+
+	var runs []Rows
+	for _, w := range workers {
+		if w.rows != nil {
+			runs = append(runs, w.rows)
+		}
+	}
+	merged := rows.Merge(runs)
+	defer merged.Close()
+	if p.shard.group != nil {
+		return p.shard.group.emitPartials(ctx, merged, emit)
+	}
+	return rows.Each(ctx, rows.Slice(merged, 0, p.shard.limit), emit)
+}
+
+// run scans splits until none is left. Only a helper has slots to wait for.
+func (w *worker) run(t *blockingTask, slots chan struct{}) (err error) {
+	defer recoverInto(&err)
+	defer w.report()
+	for more := true; more; {
+		if more, err = w.scanNext(t, slots); err != nil {
+			return err
+		}
+	}
+	if w.sink != nil {
+		w.rows = w.sink.sorted()
+	}
+	return nil
+}
+
+func (w *worker) scanNext(t *blockingTask, slots chan struct{}) (more bool, err error) {
+	if slots != nil {
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+		case <-t.drained.Done():
+			return false, w.ctx.Err()
+		}
+	}
+	i := t.next.Add(1) - 1
+	if err := w.ctx.Err(); err != nil || i >= int64(len(t.in.Splits)) {
+		t.setDrained()
+		return false, err
+	}
+	if w.sink == nil {
+		if err := w.start(slots != nil); err != nil {
+			return false, err
+		}
+	}
+	if err := t.in.Splits[i].Scan(w.ctx, w.visit); err != nil {
+		return false, err
+	}
+	return true, w.sink.endSplit()
+}
+
+func (w *worker) start(helper bool) (err error) {
+	p := w.plan
+	if helper {
+		if p, err = p.fork(w.ctx); err != nil {
+			return err
+		}
+		if err := p.compileTrim(); err != nil {
+			return err
+		}
+	}
+	if s := &p.shard; s.group == nil {
+		w.sink = s.sort.newSink(w.ctx, p, s.trim)
+	} else if w.sink, err = s.group.newSink(w.ctx, p); err != nil {
+		return err
+	}
+	next := push(w.ctx, p.shard.steps, w.sink.visit)
+	w.visit = func(key []byte, d document.Doc) error {
+		if err := w.tick(); err != nil {
+			return err
+		}
+		return next(key, d)
+	}
+	return nil
+}
+
+func (w *worker) close() {
+	if w.sink != nil {
+		w.sink.close()
+	}
+}
