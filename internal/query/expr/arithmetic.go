@@ -99,10 +99,7 @@ func addToDate(c *call, total, v value) (value, error) {
 func (c *call) moveDate(date, millis value, move func(a, b int64) (int64, bool)) (value, error) {
 	step, whole := number.Nearest(millis)
 	moved, fits := move(date.Int(), step)
-	if !whole || !fits {
-		return value{}, c.fail(dberr.Overflow, "overflowed the range of dates")
-	}
-	return document.Date(moved), nil
+	return c.dateIf(moved, whole && fits)
 }
 
 func subtract(c *call, a, b value) (value, error) {

@@ -15,7 +15,8 @@ type call struct {
 	buffers
 	name     string
 	spec     value
-	operands []node // for named operands, one that was left out has no evaluator
+	operands []node       // for named operands, one that was left out has no evaluator
+	root     document.Doc // while its function runs
 }
 
 // An operator compiles a call.
@@ -90,6 +91,26 @@ func (c *call) compileNamed(required int, names ...string) error {
 	return c.compileGiven(specs...)
 }
 
+// compileLazy is compileNamed for a function that evaluates the operands onNull
+// and onError only if it needs them, through fallBack.
+func (c *call) compileLazy(required int, names ...string) error {
+	if err := c.compileNamed(required, names...); err != nil {
+		return err
+	}
+	for i, name := range names {
+		c.operands[i].lazy = name == "onNull" || name == "onError"
+	}
+	return nil
+}
+
+// fallBack evaluates the lazy operand at position i, which is null by default.
+func (c *call) fallBack(i int) (value, error) {
+	if !c.given(i) {
+		return document.Null, nil
+	}
+	return c.operands[i].eval(c.root)
+}
+
 // compileGiven compiles specs as the operands, leaving out the missing ones.
 func (c *call) compileGiven(specs ...value) (err error) {
 	if c.operands, err = c.compileEach(specs); err != nil {
@@ -108,13 +129,15 @@ func (c *call) applying(f function) evaluator {
 	args := make([]value, len(c.operands))
 	return func(root document.Doc) (v value, err error) {
 		for i := range args {
-			if operand := &c.operands[i]; operand.constant {
+			if operand := &c.operands[i]; operand.constant || operand.lazy {
 				args[i] = operand.value
 			} else if args[i], err = operand.eval(root); err != nil {
 				return value{}, err
 			}
 		}
+		c.root = root
 		v, err = f(c, args)
+		c.root = nil
 		clear(args) // or they would keep large values alive
 		return v, err
 	}

@@ -17,6 +17,7 @@ type node struct {
 	eval     evaluator
 	value    value // its result, if it is constant
 	constant bool
+	lazy     bool // as an operand, it is left for its function to evaluate
 }
 
 func constant(v value) node {

@@ -17,7 +17,7 @@ var operators = table{}
 func init() {
 	for _, family := range []table{
 		logicOperators, arithmeticOperators, stringOperators, regexOperators, arrayOperators, setOperators,
-		objectOperators, bindingOperators, summaryOperators, otherOperators,
+		objectOperators, bindingOperators, summaryOperators, dateOperators, conversionOperators, otherOperators,
 	} {
 		maps.Copy(operators, family)
 	}

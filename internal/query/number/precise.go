@@ -31,7 +31,6 @@ func (x precise) neg() precise          { return precise{new(apd.Decimal).Neg(x.
 func (x precise) abs() precise          { return x.withSignOf(one) }
 func (x precise) sqrt() precise         { return x.through(working.Sqrt) }
 func (x precise) ln() precise           { return x.through(working.Ln) }
-func (x precise) log10() precise        { return x.ln().div(whole(10).ln()) }
 
 func (x precise) with(op decimalOp, y precise) precise { return precise{op.of(x.Decimal, y.Decimal)} }
 
@@ -94,6 +93,13 @@ func (x precise) exp() precise {
 	return power
 }
 
+func (x precise) log10() precise {
+	if reduced, _ := new(apd.Decimal).Reduce(x.Decimal); reduced.Coeff.Cmp(&one.Coeff) == 0 {
+		return whole(int64(reduced.Exponent))
+	}
+	return x.ln().div(whole(10).ln())
+}
+
 func (x precise) pow(y precise) document.Value {
 	parity := y.with(unlimited.Rem, two).abs()
 	odd := parity.Cmp(one.Decimal) == 0
@@ -101,23 +107,10 @@ func (x precise) pow(y precise) document.Value {
 		return special(math.NaN())
 	}
 	power := x.abs().ln().mul(y).exp()
-	if n, err := y.Int64(); err == nil && -64 <= n && n <= 64 && max(x.magnitude(), -x.magnitude()) < 1000 {
-		power = one
-		for range max(n, -n) {
-			power = power.mul(x.abs())
-		}
-		if n < 0 {
-			return onDecimals(quotient, document.Int32(1), signed(power, x.Negative && odd))
-		}
+	if x.Negative && odd {
+		power = power.neg()
 	}
-	return signed(power, x.Negative && odd)
-}
-
-func signed(x precise, negative bool) document.Value {
-	if negative {
-		x = x.neg()
-	}
-	return x.value()
+	return power.value()
 }
 
 // pi has enough digits to reduce the largest decimal to one turn. It comes

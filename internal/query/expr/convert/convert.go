@@ -8,11 +8,13 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/apd/v3"
 
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/query/expr/calendar"
 	"github.com/tranchedb/tranche/internal/query/number"
 )
 
@@ -158,6 +160,8 @@ func toDate(v document.Value) (document.Value, bool) {
 	case document.TypeInt64, document.TypeDouble, document.TypeDecimal:
 		millis, ok = number.Truncate(v)
 	case document.TypeString:
+		instant, err := calendar.Guess(v.Str(), time.UTC)
+		millis, ok = instant, err == nil
 	}
 	return document.Date(millis), ok
 }
@@ -177,6 +181,8 @@ func toString(v document.Value) (document.Value, bool) {
 		id := v.ObjectID()
 		text = hex.EncodeToString(id[:])
 	case document.TypeDate:
+		written, err := calendar.AppendFormat(make([]byte, 0, 24), calendar.UTCFormat, calendar.In(v.Int(), time.UTC))
+		return document.StringOf(written), err == nil
 	default:
 		return v, false
 	}
