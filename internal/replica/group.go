@@ -20,20 +20,24 @@ import (
 
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/replica/raftlog"
+	"github.com/tranchedb/tranche/internal/replica/transport"
 )
 
 // Group is one member's view of its group. It is safe for concurrent use.
 type Group struct {
-	config   Config
-	identity *identity
-	log      *raftlog.Log
-	store    atomic.Pointer[Store] // nil once closed
-	raft     *raft.Raft
+	config    Config
+	identity  *identity
+	log       *raftlog.Log
+	store     atomic.Pointer[Store] // nil once closed
+	raft      *raft.Raft
+	transport *transport.Transport
 
 	applier   applier
 	truncator truncator
 	snapshots snapshots
 	space     spaceMonitor
+	confirmer confirmer
+	changing  sync.Mutex // held while the membership is changed
 
 	tenure atomic.Pointer[tenure]
 	// inFlight is held by whoever waits on a Raft future. Those can hang after
@@ -56,6 +60,7 @@ func Open(c Config, m Machine) (*Group, error) {
 	g := &Group{
 		config:    c,
 		space:     spaceMonitor{fs: c.FS, dir: c.Dir, name: c.Name, logger: c.Logger},
+		confirmer: confirmer{probes: map[raft.ServerAddress]*probe{}, news: make(chan struct{})},
 		inFlight:  semaphore.NewWeighted(maxInFlight),
 		errClosed: dberr.New(dberr.ShutdownInProgress, "this member of %s is shutting down", c.Name),
 	}
@@ -98,28 +103,35 @@ func (g *Group) recover() (err error) {
 }
 
 func (g *Group) start() (err error) {
-	_, trans := raft.NewInmemTransport(raft.ServerAddress(string(g.identity.member) + "@" + g.config.Address))
-	g.raft, err = raft.NewRaft(g.config.raftConfig(g.identity.member), &g.applier, g.log, g.log, &g.snapshots, trans)
+	c := &g.config
+	g.transport = transport.New(transport.Config{
+		Self: transport.Address(g.identity.member, c.Address), Member: host{g}, Dial: c.Dial, Timeout: c.tuning.timeout,
+	})
+	g.raft, err = raft.NewRaft(c.raftConfig(g.identity.member), &g.applier, g.log, g.log, &g.snapshots, g.transport)
 	if err != nil {
 		return err
 	}
-	if g.identity.groupID() == "" {
-		if len(g.config.Peers) > 1 || g.config.Join {
-			return dberr.Unsupported("a group of several members")
+	g.transport.Start(c.Server)
+
+	switch {
+	case g.identity.groupID() != "":
+		if g.soleVoter() {
+			g.checkTimeout()
 		}
-		if err := g.found([]raft.Server{{ID: g.identity.member, Address: trans.LocalAddr()}}); err != nil {
+	case c.Join || len(c.Peers) > 1 && c.Peers[0] != c.Address:
+		c.Logger.Info("this member is empty and waits for its peers to start or to add it")
+	case len(c.Peers) > 1:
+		g.workers.Go(g.foundWithPeers)
+	default:
+		if err := g.found([]raft.Server{g.self()}); err != nil {
 			return err
 		}
-	} else if g.soleVoter() {
-		g.checkTimeout()
 	}
 	g.workers.Go(g.watchLeadership)
+	g.workers.Go(g.watchLeader)
+	g.workers.Go(func() { g.WhileLeading(g.ctx, g.tendMembers) })
 	g.workers.Go(g.truncator.run)
-	g.workers.Go(func() {
-		for sleep(g.ctx, spaceInterval) {
-			g.space.check()
-		}
-	})
+	g.workers.Go(func() { g.space.run(g.ctx) })
 	return nil
 }
 
@@ -131,9 +143,7 @@ func (g *Group) close() error {
 	g.cancel()
 	var err error
 	if g.raft != nil {
-		err = g.inFlight.Acquire(context.Background(), maxInFlight)
-		g.workers.Wait()
-		err = errors.Join(err, g.raft.Shutdown().Error())
+		err = g.stop()
 	}
 	if s := g.store.Swap(nil); s != nil {
 		// The flush only spares the next start a replay.
@@ -146,4 +156,24 @@ func (g *Group) close() error {
 		err = errors.Join(err, g.log.Close())
 	}
 	return err
+}
+
+// stop ends everything that runs, once the group's context has ended.
+func (g *Group) stop() error {
+	ctx, cancel := context.WithTimeout(context.Background(), g.config.tuning.timeout)
+	defer cancel()
+	drained := g.inFlight.Acquire(ctx, maxInFlight) == nil
+	if g.raft.State() == raft.Leader && !g.soleVoter() {
+		if err := g.handOver(); err != nil {
+			g.config.Logger.Warn("cannot hand leadership over", "error", err)
+		}
+	}
+	err := g.transport.Close()
+	if !drained {
+		// Cut off, a leader steps down and so fails what is still in flight.
+		err = errors.Join(err, g.inFlight.Acquire(context.Background(), maxInFlight))
+	}
+	g.workers.Wait()
+	g.confirmer.wait()
+	return errors.Join(err, g.raft.Shutdown().Error())
 }

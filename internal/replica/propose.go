@@ -16,7 +16,7 @@ const MaxProposalSize = 64 << 20
 const (
 	// proposalOverhead makes the bound on bytes in flight a bound on entries too.
 	proposalOverhead = 1 << 10
-	maxInFlight      = MaxProposalSize + proposalOverhead
+	maxInFlight      = MaxProposalSize + 2*proposalOverhead
 )
 
 // Propose replicates a copy of data, which was evaluated in term t, and

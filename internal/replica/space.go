@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"sync/atomic"
@@ -22,14 +23,14 @@ const (
 	spaceInterval = 250 * time.Millisecond
 )
 
-// CheckSpace returns an OutOfDiskSpace error while the disk is nearly full. It
-// costs an atomic load. Propose does not call it, since only the caller knows
-// which writes add data.
+// CheckSpace returns an OutOfDiskSpace error while this member's disk is nearly
+// full or, on a leader, while no majority has room. It costs two atomic loads.
+// Propose does not call it, since only the caller knows which writes add data.
 func (g *Group) CheckSpace() error {
-	if err := g.space.shortage.Load(); err != nil {
+	if err := g.space.elsewhere.Load(); err != nil {
 		return *err
 	}
-	return nil
+	return g.space.local()
 }
 
 // spaceMonitor watches the disk that holds a member's directory.
@@ -38,7 +39,15 @@ type spaceMonitor struct {
 	dir, name string
 	logger    *slog.Logger
 	shortage  atomic.Pointer[error]
+	elsewhere atomic.Pointer[error] // the shortage of other members
 	ballasted atomic.Bool
+}
+
+func (m *spaceMonitor) local() error {
+	if err := m.shortage.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // measure updates the shortage and returns the size of ballast there is room for.
@@ -65,10 +74,12 @@ func (m *spaceMonitor) measure() (ballast int64) {
 	return 0
 }
 
-func (m *spaceMonitor) check() {
-	if size := m.measure(); size > 0 && !m.ballasted.Swap(true) {
-		if err := m.makeBallast(size); err != nil {
-			m.logger.Warn("cannot make the ballast file", "error", err)
+func (m *spaceMonitor) run(ctx context.Context) {
+	for sleep(ctx, spaceInterval) {
+		if size := m.measure(); size > 0 && !m.ballasted.Swap(true) {
+			if err := m.makeBallast(size); err != nil {
+				m.logger.Warn("cannot make the ballast file", "error", err)
+			}
 		}
 	}
 }

@@ -62,7 +62,7 @@ func (t *truncator) truncate() error {
 		return err
 	}
 	keep := applied
-	if !g.alone() && g.CheckSpace() == nil {
+	if !g.alone() && g.space.local() == nil {
 		// One span more spares a snapshot to a member that was briefly away.
 		keep = min(t.previous, g.snapshots.neededFrom())
 	}

@@ -77,7 +77,12 @@ func options(fs vfs.FS, logger pebble.Logger) *pebble.Options {
 }
 
 // Close closes the database.
-func (l *Log) Close() error { return l.disk.db.Close() }
+func (l *Log) Close() error {
+	l.disk.open.Lock()
+	defer l.disk.open.Unlock()
+	l.disk.closed = true
+	return l.disk.db.Close()
+}
 
 // Bounds returns the first and last index, or zeros if the log is empty.
 func (l *Log) Bounds() (first, last uint64) { return l.disk.bounds() }
@@ -128,6 +133,10 @@ type entries struct {
 
 	mu          sync.Mutex // held across writes, so that the bounds follow them in order
 	first, last uint64
+
+	// Raft reads an entry for its metrics on a goroutine that it does not wait for.
+	open   sync.RWMutex
+	closed bool
 }
 
 func entryKey(index uint64) []byte { return putKey(make([]byte, keySize), index) }
@@ -169,6 +178,11 @@ func (s *entries) LastIndex() (uint64, error) {
 }
 
 func (s *entries) GetLog(index uint64, e *raft.Log) error {
+	s.open.RLock()
+	defer s.open.RUnlock()
+	if s.closed {
+		return pebble.ErrClosed
+	}
 	value, closer, err := s.db.Get(entryKey(index))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return raft.ErrLogNotFound
