@@ -149,7 +149,7 @@ func (p *Plan) addGroup(s stage, id evaluator, output document.Doc) (*group, err
 		return nil, err
 	}
 	// Under a collation even $min and $addToSet show which of equal strings came first.
-	g := &group{reduction: keyed{as, id}, reads: s.spec, ordered: p.env.Collation != nil && len(as) > 0}
+	g := &group{reduction: keyed{as, id}, ordered: p.env.Collation != nil && len(as) > 0}
 	for _, a := range as {
 		g.ordered = g.ordered || a.OrderSensitive()
 	}

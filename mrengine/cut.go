@@ -1,9 +1,6 @@
 package mrengine
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query"
 )
@@ -50,16 +47,8 @@ func (p *Plan) cut() {
 		s.limit = w.needs()
 		next++
 	}
-	p.chooseTrim(next)
-}
-
-// chooseTrim lets the shards drop the fields that stages[next] would.
-func (p *Plan) chooseTrim(next int) {
-	s := &p.shard
-	if r, ok := operatorAt[*reshape](p.stages, next); ok && r.plain != nil {
+	if r, ok := operatorAt[*reshape](p.stages, next); ok {
 		s.trimSpec = r.plain
-	} else if g, ok := operatorAt[*group](p.stages, next); ok && !g.reads.IsMissing() {
-		s.trimSpec = inclusionFor(g.reads)
 	}
 }
 
@@ -76,40 +65,4 @@ func trimmed(trim *query.Projection, d document.Doc) (document.Doc, error) {
 		return d, nil
 	}
 	return trim.Apply(d)
-}
-
-// inclusionFor returns a projection that keeps every field that the expressions
-// in spec may read, or nil if they may read any.
-func inclusionFor(spec document.Value) document.Doc {
-	const most = 32
-	fields := []string{"_id"}
-	var gather func(v document.Value) bool
-	gather = func(v document.Value) bool {
-		switch v.Type() {
-		case document.TypeString:
-			dotted, isPath := strings.CutPrefix(v.Str(), "$")
-			field := topField(dotted)
-			if !isPath || slices.Contains(fields, field) {
-				return true
-			}
-			fields = append(fields, field)
-			return len(fields) <= most && !strings.HasPrefix(field, "$") && checkFieldName(field) == nil
-		case document.TypeObject, document.TypeArray:
-			for name, inner := range v.Doc().All() {
-				// These two name fields without a "$".
-				if name == "$getField" || name == "sortBy" || !gather(inner) {
-					return false
-				}
-			}
-		}
-		return true
-	}
-	if !gather(spec) {
-		return nil
-	}
-	b := document.Build()
-	for _, field := range fields {
-		b.Bool(field, true)
-	}
-	return b.Doc()
 }

@@ -57,6 +57,7 @@ func (d *densify) parseRange(spec document.Value) error {
 		d.lower, d.upper = bounds.Doc().At(0), bounds.Doc().At(1)
 		o.fail(d.axis.check("a bound of $densify", d.lower))
 		o.fail(d.axis.check("a bound of $densify", d.upper))
+		o.check(d.axis.unit != "" || d.lower.Type() == d.step.Type() && d.upper.Type() == d.step.Type(), 5876900, "needs its bounds and its step to have one type")
 		o.check(document.Compare(d.lower, d.upper, nil) <= 0, 5733402, "needs its bounds in ascending order")
 	default:
 		o.check(false, 5946802, "needs bounds that are \"full\", \"partition\" or an array of two")

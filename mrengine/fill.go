@@ -12,7 +12,7 @@ var fillMethods = map[string]string{"linear": "$linearFill", "locf": "$locf"}
 // parseFill rewrites $fill as $setWindowFields for its methods and $addFields for its values.
 func parseFill(p *Plan, s stage) error {
 	o := optionsOf(s.name, s.spec, "partitionBy", "partitionByFields", "sortBy", "output")
-	o.require("output")
+	o.check(!o.object("output").IsEmpty(), 6050203, "needs at least one output")
 	byMethod, byValue := document.Build(), document.Build()
 	for dotted, spec := range o.object("output").All() {
 		field, how := document.String("$"+dotted), optionsOf("each output of $fill", spec, "value", "method")

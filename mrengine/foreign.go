@@ -3,6 +3,7 @@ package mrengine
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query"
@@ -19,6 +20,9 @@ type foreign struct {
 	restrict   document.Doc // a filter; may be empty
 	// absentIsNull lets a document without the path match null.
 	absentIsNull bool
+	// assured is how many bytes a table may take even if the budget is spent.
+	assured    int
+	positional bool // the path may name a position in an array
 
 	spent    int64 // on fetching, in documents scanned
 	count    int64 // of the collection; negative until it is known
@@ -37,7 +41,8 @@ const (
 var errTooLarge = errors.New("the documents do not fit in memory")
 
 func (p *Plan) newForeign(collection, path string) *foreign {
-	return &foreign{plan: p, collection: collection, path: path, count: -1, account: p.engine.budget.Account()}
+	positional := slices.ContainsFunc(strings.Split(path, "."), func(name string) bool { return query.ArrayIndex(name) >= 0 })
+	return &foreign{plan: p, collection: collection, path: path, positional: positional, count: -1, account: p.engine.budget.Account()}
 }
 
 func (f *foreign) close() { f.account.Release() }
@@ -48,7 +53,7 @@ func (f *foreign) tableFor(values []document.Value) (*joinTable, error) {
 	if whole, err := f.wholeTable(costOfRead + costOfValue*int64(len(values))); whole != nil || err != nil {
 		return whole, err
 	}
-	return f.load(equalsAny(f.path, values))
+	return f.load(f.equalsAny(values))
 }
 
 // wholeTable returns the whole collection if the time has come to hold it.
@@ -90,7 +95,7 @@ func (f *foreign) each(stages document.Doc, visit func(document.Doc) error) erro
 func (f *foreign) load(filter document.Doc) (_ *joinTable, err error) {
 	t := &joinTable{foreign: f, positions: map[string][]int32{}}
 	if f.absentIsNull && f.path != "" {
-		if t.isNull, err = query.CompileFilter(equalsAny(f.path, []document.Value{document.Null}), &f.plan.env); err != nil {
+		if t.isNull, err = query.CompileFilter(f.equalsAny([]document.Value{document.Null}), &f.plan.env); err != nil {
 			return nil, err
 		}
 	}
@@ -102,19 +107,23 @@ func (f *foreign) load(filter document.Doc) (_ *joinTable, err error) {
 	return t, err
 }
 
-// equalsAny returns the filter that matches where path equals one of values.
-func equalsAny(path string, values []document.Value) document.Doc {
-	list := document.Build().ResetArray()
+// equalsAny returns the filter that matches where the path equals one of values.
+func (f *foreign) equalsAny(values []document.Value) document.Doc {
+	list, seen := document.Build().ResetArray(), query.NewValueSet(nil)
 	var branches []document.Value
 	for _, v := range values {
-		// $in would take these for a pattern and an operator.
-		if v.Type() == document.TypeRegex || v.Type() == document.TypeObject && isComputed(v) {
-			branches = append(branches, object(path, object("$eq", v)))
-		} else {
-			list.Push(nullIfNullish(v))
+		switch v = nullIfNullish(v); {
+		case !seen.Add(v):
+		case v.IsNullish() && !f.absentIsNull:
+			branches = append(branches, object(f.path, object("$type", document.String("null"))))
+		case v.Type() == document.TypeRegex || v.Type() == document.TypeObject && isComputed(v):
+			// $in would take these for a pattern and an operator.
+			branches = append(branches, object(f.path, object("$eq", v)))
+		default:
+			list.Push(v)
 		}
 	}
-	in := object(path, object("$in", list.Value()))
+	in := object(f.path, object("$in", list.Value()))
 	if branches == nil {
 		return in.Doc()
 	}
@@ -161,9 +170,9 @@ func (t *joinTable) add(d document.Doc) error {
 			index(document.Null)
 		}
 	}
-	// A join that cannot spill leaves half of the budget to those that can.
+	// A table cannot spill, so it leaves half of the budget to those that can.
 	size := t.arena.Size() + t.overhead
-	if !t.account.Hold(size) || int64(size) > t.plan.engine.budget.Limit()/2 {
+	if fits := t.account.Hold(size) && int64(size) <= t.plan.engine.budget.Limit()/2; !fits && size > t.assured {
 		return errTooLarge
 	}
 	return nil
@@ -174,12 +183,12 @@ func (t *joinTable) positionsOf(v document.Value) []int32 {
 	return t.positions[string(t.key)]
 }
 
-// appendMatches appends the documents that equalsAny(path, values) matches, in natural order.
+// appendMatches appends the documents that equalsAny(values) matches, in natural order.
 func (t *joinTable) appendMatches(docs []document.Doc, values []document.Value) ([]document.Doc, error) {
 	t.found = t.found[:0]
 	for _, v := range values {
-		if v.Type() == document.TypeArray {
-			return t.appendScanned(docs, values) // only the elements of arrays are hashed
+		if v.Type() == document.TypeArray { // only the elements of arrays are hashed
+			return t.appendChecked(docs, t.docs, values)
 		}
 		if t.found = append(t.found, t.positionsOf(v)...); len(t.found) > 2*len(t.docs) {
 			t.dropRepeats()
@@ -188,8 +197,12 @@ func (t *joinTable) appendMatches(docs []document.Doc, values []document.Value) 
 	if len(values) > 1 {
 		t.dropRepeats()
 	}
+	start := len(docs)
 	for _, position := range t.found {
 		docs = append(docs, t.docs[position])
+	}
+	if t.positional { // a filter does not look inside an array that it reached by position
+		return t.appendChecked(docs[:start], docs[start:], values)
 	}
 	return docs, nil
 }
@@ -199,12 +212,12 @@ func (t *joinTable) dropRepeats() {
 	t.found = slices.Compact(t.found)
 }
 
-func (t *joinTable) appendScanned(docs []document.Doc, values []document.Value) ([]document.Doc, error) {
-	filter, err := query.CompileFilter(equalsAny(t.path, values), &t.plan.env)
+func (t *joinTable) appendChecked(docs, candidates []document.Doc, values []document.Value) ([]document.Doc, error) {
+	filter, err := query.CompileFilter(t.equalsAny(values), &t.plan.env)
 	if err != nil {
 		return nil, err
 	}
-	for _, d := range t.docs {
+	for _, d := range candidates {
 		if ok, err := filter.Match(d); err != nil {
 			return nil, err
 		} else if ok {

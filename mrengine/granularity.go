@@ -2,6 +2,7 @@ package mrengine
 
 import (
 	"math"
+	"slices"
 
 	"github.com/cockroachdb/apd/v3"
 
@@ -21,7 +22,7 @@ var granularities = map[string]granularity{
 	"R5":        decade{10, 16, 25, 40, 63},
 	"R10":       renard40.every(4),
 	"R20":       renard40.every(2),
-	"R40":       renard40,
+	"R40":       slices.Concat(renard40[:21], renard40[22:]), // MongoDB leaves out 335
 	"R80": decade{ // as in MongoDB, only the numbers that R40 lacks
 		103, 109, 115, 122, 128, 136, 145, 155, 165, 175, 185, 195, 206, 218, 230, 243, 258, 272, 290, 307,
 		325, 345, 365, 387, 412, 437, 462, 487, 515, 545, 575, 615, 650, 690, 730, 775, 825, 875, 925, 975,
@@ -96,7 +97,7 @@ func (d decade) around(v document.Value) (members []document.Value) {
 			scale = document.Double(powerOfTen(exponent))
 		}
 		for _, n := range d {
-			members = append(members, number.Multiply(document.Int32(n), scale))
+			members = append(members, number.Multiply(document.Double(float64(n)), scale))
 		}
 	}
 	return members

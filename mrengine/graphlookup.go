@@ -44,7 +44,7 @@ func (g *graphLookup) preserves(field string) bool { return !g.as.startsWith(fie
 
 func (g *graphLookup) open(p *Plan, in Rows) Rows {
 	f := p.newForeign(g.collection, g.toPath)
-	f.restrict = g.restrict
+	f.restrict, f.assured = g.restrict, MaxRowSize // a step has no other way to run
 	return rows.Finally(rows.New(func() (Row, error) {
 		row, err := in.Next()
 		if err == nil {

@@ -26,8 +26,6 @@ type group struct {
 	// onlyCounts says that there is one group, constantID, and its states sum ones.
 	onlyCounts bool
 	constantID document.Value
-	// reads holds every expression that sees the input, or is missing if that is not known.
-	reads document.Value
 }
 
 // A reduction is what differs between the kinds of group.
@@ -82,10 +80,20 @@ func (s *groupSink) endSplit() error {
 	return s.mapper.Flush()
 }
 
-func (s *groupSink) sorted() Rows { return s.table.sorted() }
+func (s *groupSink) sorted() Rows {
+	s.closeMapper() // another worker may be waiting for its interpreter
+	return s.table.sorted()
+}
+
+func (s *groupSink) closeMapper() {
+	if s.mapper != nil {
+		s.mapper.Close()
+		s.mapper = nil
+	}
+}
 
 func (s *groupSink) close() {
-	s.mapper.Close()
+	s.closeMapper()
 	s.table.close()
 }
 

@@ -226,7 +226,7 @@ func (j *joining) withEquality() document.Doc {
 		_, source, _ := rest.Next()
 		stages.Push(source)
 	}
-	stages.stage("$match", document.Object(equalsAny(j.foreignPath, j.values)))
+	stages.stage("$match", document.Object(j.foreign.equalsAny(j.values)))
 	for _, s, ok := rest.Next(); ok; _, s, ok = rest.Next() {
 		stages.Push(s)
 	}

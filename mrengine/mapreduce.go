@@ -69,7 +69,6 @@ type reducing struct {
 	program *script.Program
 	groups  *combiner
 	reducer *script.Reducer
-	flushed bool
 
 	builder document.Builder
 	batch   []byte // results, one after another
@@ -91,8 +90,8 @@ func (r *reducing) Next() (Row, error) {
 
 func (r *reducing) feed() error {
 	id, states, err := r.groups.nextGroup()
-	if errors.Is(err, io.EOF) && r.reducer != nil && !r.flushed {
-		r.flushed = true
+	if errors.Is(err, io.EOF) && r.reducer != nil {
+		defer r.Close() // frees an interpreter without waiting for the cursor
 		return r.reducer.Flush()
 	}
 	if err != nil {
@@ -118,5 +117,6 @@ func (r *reducing) collect(key, value document.Value) error {
 func (r *reducing) Close() {
 	if r.reducer != nil {
 		r.reducer.Close()
+		r.reducer = nil
 	}
 }

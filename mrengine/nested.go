@@ -108,6 +108,7 @@ func (o *options) source(option string, inner *Plan) string {
 	}
 	collection := o.text(option)
 	if o.err == nil && inner != nil && !inner.ReadsCollection() {
+		o.check(collection == "", dberr.InvalidNamespace, "cannot have both %q and $documents", option)
 		return ""
 	}
 	o.check(collection != "", dberr.FailedToParse, "needs the name of a collection in %q", option)

@@ -2,7 +2,6 @@ package mrengine
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/tranchedb/tranche/internal/document"
 )
@@ -18,14 +17,28 @@ type preserver interface {
 // document that would be dropped. It looks only at the query, so that the
 // router and every shard agree.
 func (p *Plan) optimize() error {
-	for i := 1; i < len(p.stages); i++ {
-		for j := i; j > 0 && overtakes(p.stages[j], p.stages[j-1]); j-- {
-			p.stages[j-1], p.stages[j] = p.stages[j], p.stages[j-1]
-		}
-	}
+	p.hoist()
 	if err := p.joinMatches(); err != nil {
 		return err
 	}
+	p.joinSlices()
+	return p.dropUnreadFields()
+}
+
+func (p *Plan) hoist() {
+	effort := 1 << 20 // bytes of stages to look at, so that no pipeline is slow to plan
+	for i := 1; i < len(p.stages); i++ {
+		for j := i; j > 0; j-- {
+			if effort -= p.stages[j-1].spec.Size() + p.stages[j].spec.Size(); effort < 0 || !overtakes(p.stages[j], p.stages[j-1]) {
+				break
+			}
+			p.stages[j-1], p.stages[j] = p.stages[j], p.stages[j-1]
+		}
+	}
+}
+
+// joinSlices makes one of neighbouring skips and limits, and tells a sort of the limit after it.
+func (p *Plan) joinSlices() {
 	for i := len(p.stages) - 1; i > 0; i-- {
 		next, ok := p.stages[i].operator.(slice)
 		if !ok {
@@ -41,7 +54,6 @@ func (p *Plan) optimize() error {
 			op.limit = next.needs()
 		}
 	}
-	return nil
 }
 
 // overtakes reports whether s should run before the stage that precedes it.
@@ -52,7 +64,8 @@ func overtakes(s, previous stage) bool {
 			return true
 		}
 		kept, ok := previous.operator.(preserver)
-		return ok && filterReadsOnly(s.spec.Doc(), kept)
+		var read fieldSet
+		return ok && read.addFilter(s.spec.Doc()) && !slices.ContainsFunc(read, func(field string) bool { return !kept.preserves(field) })
 	case slice:
 		// A $skip alone gains nothing, and would keep the reshaping off the shards.
 		_, reshapes := previous.operator.(*reshape)
@@ -62,21 +75,40 @@ func overtakes(s, previous stage) bool {
 	}
 }
 
-// filterReadsOnly reports whether a valid filter surely reads no field that kept changes.
-func filterReadsOnly(filter document.Doc, kept preserver) bool {
-	for name, v := range filter.All() {
-		switch {
-		case name == "$and" || name == "$or" || name == "$nor":
-			for branch := range v.Doc().Values() {
-				if !filterReadsOnly(branch.Doc(), kept) {
-					return false
-				}
-			}
-		case strings.HasPrefix(name, "$") || !kept.preserves(topField(name)):
-			return false
+// dropUnreadFields projects away what the first group will not read, ahead of
+// the stages that would copy it or send it to the router.
+func (p *Plan) dropUnreadFields() error {
+	end := slices.IndexFunc(p.stages, func(s stage) bool {
+		_, groups := s.operator.(*group)
+		return groups
+	})
+	if end < 1 {
+		return nil
+	}
+	var read, kept fieldSet
+	at := -1
+	for i := end; i >= 0; i-- {
+		reader, ok := p.stages[i].operator.(fieldReader)
+		if !ok || !reader.addReads(p.stages[i].spec, &read) {
+			break
+		}
+		_, unwinds := reader.(*unwind)
+		_, joins := reader.(*lookup)
+		_, afterSort := operatorAt[*sorting](p.stages, i-1)
+		_, afterSlice := operatorAt[slice](p.stages, i-1)
+		_, isSlice := reader.(slice)
+		if unwinds || joins || (afterSort || afterSlice) && !isSlice {
+			at, kept = i, read
 		}
 	}
-	return true
+	if at < 0 {
+		return nil
+	}
+	rest := slices.Clone(p.stages[at:])
+	p.stages = p.stages[:at]
+	err := parseProject(p, stage{name: "$project", spec: kept.inclusion()})
+	p.stages = append(p.stages, rest...)
+	return err
 }
 
 // joinMatches makes one filter of the leading ones, so that all of them prune.

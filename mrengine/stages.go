@@ -25,7 +25,7 @@ type operator interface {
 
 // operatorAt returns the operator of stages[i], if there is one and it is a T.
 func operatorAt[T any](stages []stage, i int) (op T, ok bool) {
-	if i < len(stages) {
+	if 0 <= i && i < len(stages) {
 		op, ok = stages[i].operator.(T)
 	}
 	return op, ok

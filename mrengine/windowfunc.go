@@ -102,6 +102,9 @@ func (f frame) each(c column, compute func(span) (document.Value, error)) (rowFu
 
 func parseWindowAccumulator(c *windowCall) windowFunction {
 	c.check(c.of != "" && c.of != "$accumulator", dberr.FailedToParse, "is not a window function")
+	if c.operand.Type() == document.TypeArray { // which $group refuses, and a window takes for one value
+		c.operand = call("$concatArrays", c.operand)
+	}
 	a, err := accum.Compile(object(c.of, c.operand), c.env)
 	c.fail(err)
 	return windowFunction{a.Input, c.frame.sliding(func() (accum.State, error) { return a.New(document.Null) })}

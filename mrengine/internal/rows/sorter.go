@@ -33,8 +33,9 @@ func (s *Sorter) Wants(key []byte) bool { return s.cutoff == nil || bytes.Compar
 // Add adds a copy of row.
 func (s *Sorter) Add(row Row) error {
 	const rowOverhead = 48 + 16 // a Row and its Position
+	const leastTrimmed = 64
 	s.keep(row)
-	if s.limit > 0 && int64(len(s.rows))/2 >= s.limit {
+	if s.limit > 0 && int64(len(s.rows))-s.limit >= max(s.limit, leastTrimmed) {
 		s.trim()
 	}
 	size := s.arena.Size() + len(s.rows)*rowOverhead
