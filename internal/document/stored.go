@@ -59,6 +59,7 @@ func CheckStorable(d Doc) error {
 	return nil
 }
 
+// NestsDeeper reports whether v is more than the given levels of objects and arrays deep.
 func NestsDeeper(v Value, levels int) bool {
 	const leastPerLevel = 7 // a tag, an empty name, a length and a terminator
 	if v.typ != TypeObject && v.typ != TypeArray || int(v.n) < levels*leastPerLevel {

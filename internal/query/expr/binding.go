@@ -128,6 +128,9 @@ func compileFilter(c *call) (node, error) {
 		return node{}, err
 	}
 	return l.over(func(root, input document.Doc) (value, error) {
+		if input.IsEmpty() {
+			return document.Array(input), nil
+		}
 		limit, err := c.filterLimit(root)
 		if err != nil {
 			return value{}, err

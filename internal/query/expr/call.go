@@ -19,6 +19,11 @@ type call struct {
 	root     document.Doc // while its function runs
 }
 
+func (s *state) newCall(name string, spec value) *call {
+	s.footprint += smallValue
+	return &call{state: s, name: name, spec: spec}
+}
+
 // An operator compiles a call.
 type operator func(c *call) (node, error)
 
@@ -36,7 +41,7 @@ func (c *call) fail(code dberr.Code, format string, args ...any) error {
 // needs returns the error for an operand that is not what it should be.
 func (c *call) needs(code dberr.Code, what string, got value) error {
 	if got.IsNumber() {
-		return c.fail(code, "needs %s, not the %s %v", what, got.Type(), got.AsDouble())
+		return c.fail(code, "needs %s, not the %s %s", what, got.Type(), got)
 	}
 	return c.fail(code, "needs %s, not %s", what, got.Type())
 }

@@ -33,6 +33,9 @@ type state struct {
 	scope map[string]*value
 	depth int
 
+	// These describe what has been compiled.
+	nodes     int
+	footprint int // the most that its buffers and constants hold between evaluations
 	readsRoot bool
 }
 
@@ -48,8 +51,34 @@ func (s *state) compile(spec value) (node, error) {
 	if s.depth++; s.depth > maxDepth {
 		return node{}, dberr.New(dberr.Overflow, "expression is nested more than %d levels deep", maxDepth)
 	}
-	defer func() { s.depth-- }()
+	n, err := s.compileAny(spec)
+	s.depth--
+	s.nodes++
+	switch {
+	case err != nil:
+		return node{}, err
+	case s.footprint > maxHeld:
+		return node{}, dberr.New(dberr.ExceededMemoryLimit, "expression is too large: it may have about %d operators", maxHeld/smallValue)
+	case s.nodes > unpolledNodes && !n.constant:
+		return s.polling(n), nil
+	}
+	return n, nil
+}
 
+// unpolledNodes is how many nodes may run without a check for interruption.
+// Each takes time in proportion to its operands, and loops check for themselves.
+const unpolledNodes = 64
+
+func (s *state) polling(n node) node {
+	return node{eval: func(root document.Doc) (value, error) {
+		if err := s.interrupted(); err != nil {
+			return value{}, err
+		}
+		return n.eval(root)
+	}}
+}
+
+func (s *state) compileAny(spec value) (node, error) {
 	switch spec.Type() {
 	case document.TypeString:
 		if strings.HasPrefix(spec.Str(), "$") {
@@ -69,7 +98,7 @@ func (s *state) compile(spec value) (node, error) {
 		if !ok {
 			return node{}, dberr.New(dberr.InvalidPipelineOperator, "Unrecognized expression '%s'", name)
 		}
-		return op(&call{state: s, name: name, spec: operand})
+		return op(s.newCall(name, operand))
 	}
 	return constant(spec), nil
 }
@@ -87,7 +116,7 @@ func (s *state) compileEach(specs []value) ([]node, error) {
 
 // compileLiteral compiles an object or array whose values are expressions.
 func (s *state) compileLiteral(spec value) (node, error) {
-	c := &call{state: s, name: "an " + spec.Type().String(), spec: spec}
+	c := s.newCall("an "+spec.Type().String(), spec)
 	names, specs := namesAndValues(spec)
 	start := c.array
 	if spec.Type() == document.TypeObject {
@@ -156,5 +185,6 @@ func (c *call) fold(operands []node, eval evaluator) (node, error) {
 	if err != nil || v.Size() > smallValue+c.spec.Size() {
 		return node{eval: eval}, err
 	}
+	c.footprint += v.Size() - smallValue
 	return constant(v), nil
 }

@@ -25,7 +25,7 @@ var dateOperators = table{
 	"$week":         datePart(calendar.Week),
 	"$isoDayOfWeek": datePart(calendar.ISOWeekday),
 	"$isoWeek":      datePart(calendar.ISOWeek),
-	"$isoWeekYear":  datePart(calendar.ISOYear),
+	"$isoWeekYear":  typedDatePart(document.TypeInt64, calendar.ISOYear),
 
 	"$dateToParts":    zoned(dateToParts, 1, "date", "iso8601"),
 	"$dateFromParts":  compileDateFromParts,
@@ -105,13 +105,15 @@ func (c *call) timeOf(v value, zone *time.Location) (time.Time, error) {
 	return calendar.In(instant, zone), nil
 }
 
-func datePart(part func(time.Time) int) operator {
+func datePart(part func(time.Time) int) operator { return typedDatePart(document.TypeInt32, part) }
+
+func typedDatePart(result document.Type, part func(time.Time) int) operator {
 	extract := func(c *call, args []value, zone *time.Location) (value, error) {
 		if zone == nil || args[0].IsNullish() {
 			return document.Null, nil
 		}
 		t, err := c.timeOf(args[0], zone)
-		return integer(part(t)), err
+		return number.Integer(result, int64(part(t))), err
 	}
 	withZone := zoned(extract, 1, "date")
 	inUTC := positional(1, 1, func(c *call, args []value) (value, error) { return extract(c, args, time.UTC) })

@@ -25,7 +25,7 @@ func (s *state) compilePath(text string) (node, error) {
 	if isRoot && len(steps) == 1 {
 		return node{eval: func(root document.Doc) (value, error) { return root.Get(path), nil }}, nil
 	}
-	c := &call{state: s, name: text}
+	c := s.newCall(text, document.Missing)
 	return c.fold([]node{base}, func(root document.Doc) (value, error) {
 		v, _ := base.eval(root) // a variable cannot fail
 		v, rest := descend(v, steps)

@@ -63,9 +63,12 @@ func setIntersection(c *call, args []value) (value, error) {
 		if err != nil {
 			return value{}, err
 		}
-		if i == 0 {
+		switch { // of equal values, MongoDB keeps the one in the smaller set
+		case i == 0:
 			common = set
-		} else {
+		case len(set) < len(common):
+			common = c.without(set, common, false)
+		default:
 			common = c.without(common, set, false)
 		}
 	}

@@ -2,9 +2,11 @@ package expr
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/tranchedb/tranche/internal/dberr"
@@ -75,6 +77,9 @@ func (c *call) coerceString(v value) (string, error) {
 	case document.TypeInt32, document.TypeInt64, document.TypeDecimal, document.TypeDate:
 		text, err := convert.To(document.TypeString, v)
 		return text.Str(), err
+	case document.TypeTimestamp:
+		seconds, increment := v.Timestamp()
+		return fmt.Sprintf("%s:%d", time.Unix(int64(seconds), 0).UTC().Format(time.Stamp), increment), nil
 	}
 	return "", c.needs(16007, "a string, number or date", v)
 }
@@ -130,11 +135,11 @@ func substrBytes(c *call, args []value) (value, error) {
 		return value{}, c.needs(16034, "a start that is a number and not negative", args[1])
 	}
 	length, ok := number.Truncate(args[2])
-	if !args[2].IsNumber() || !ok {
+	if !args[2].IsNumber() {
 		return value{}, c.needs(16035, "a length that is a number", args[2])
 	}
 	s = s[min(start, int64(len(s))):]
-	if length < 0 || length > int64(len(s)) {
+	if !ok || length < 0 || length > int64(len(s)) {
 		length = int64(len(s))
 	}
 	if s != "" && !utf8.RuneStart(s[0]) || length < int64(len(s)) && !utf8.RuneStart(s[length]) {

@@ -1,6 +1,8 @@
 package expr
 
 import (
+	"cmp"
+
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query/accum/monoid"
 )
@@ -35,7 +37,7 @@ func collatedSummary(empty func(document.Collation) monoid.Reusable) operator {
 				err = monoid.AddEach(running, args[0])
 			} else {
 				for i := 0; i < len(args) && err == nil; i++ {
-					err = running.Add(args[i])
+					err = cmp.Or(running.Add(args[i]), c.interrupted())
 				}
 			}
 			if err == nil {

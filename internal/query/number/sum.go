@@ -1,7 +1,6 @@
 package number
 
 import (
-	"math/big"
 	"math/bits"
 
 	"github.com/cockroachdb/apd/v3"
@@ -93,21 +92,19 @@ func (s *Sum) fitsLong() bool { return s.high == int64(s.low)>>63 }
 
 // Total returns the sum.
 func (s *Sum) Total() document.Value {
-	switch {
-	case s.widest == document.TypeDecimal:
-		add := decimalOp(document.DecimalContext.Add)
-		integers := new(big.Int).Lsh(big.NewInt(s.high), 64)
-		integers.Add(integers, new(big.Int).SetUint64(s.low))
-		rest := add.of(document.Double(s.doubles.sum).AsDecimal(), document.Double(s.doubles.lost).AsDecimal())
-		rest = add.of(rest, apd.NewWithBigInt(new(apd.BigInt).SetMathBigInt(integers), 0))
-		return document.Decimal(add.of(s.decimal, rest))
-	case s.widest != document.TypeDouble && s.fitsLong():
+	if s.decimal == nil && s.widest != document.TypeDouble && s.fitsLong() {
 		return Integer(s.widest, int64(s.low))
 	}
 	// Each of these three pieces of the integer total is exactly a double.
-	total := s.doubles
-	total.add(float64(s.high-int64(s.low)>>63) * (1 << 64))
-	total.add(float64(int64(s.low)>>32) * (1 << 32))
-	total.add(float64(uint32(s.low)))
-	return document.Double(total.sum + total.lost)
+	all := s.doubles
+	all.add(float64(s.high-int64(s.low)>>63) * (1 << 64))
+	all.add(float64(int64(s.low)>>32) * (1 << 32))
+	all.add(float64(uint32(s.low)))
+	total := compensated{sum: all.sum}
+	total.add(all.lost)
+	if s.decimal == nil {
+		return document.Double(total.sum)
+	}
+	exact := func(f float64) document.Value { return document.Decimal(document.Double(f).AsDecimal()) }
+	return Add(document.Decimal(s.decimal), Add(exact(total.sum), exact(total.lost)))
 }

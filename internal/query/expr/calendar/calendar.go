@@ -27,7 +27,10 @@ func Zone(name string) (*time.Location, error) {
 		return zone.(*time.Location), nil
 	}
 	if m := offsetName.FindStringSubmatch(name); m != nil {
-		return time.FixedZone("", offsetSeconds(m[1], m[2], m[3])), nil
+		if offset := offsetSeconds(m[1], m[2], m[3]); offset != 0 {
+			return time.FixedZone("", offset), nil
+		}
+		return time.UTC, nil
 	}
 	if zoneName.MatchString(name) && name != "Local" {
 		name = strings.Clone(name)
@@ -58,14 +61,12 @@ func offsetAt(seconds int64, zone *time.Location) int64 {
 }
 
 // At returns the time at which clocks in zone show what wall shows in UTC. A
-// reading that the clocks skip is taken as if they had not yet changed.
+// reading that the clocks skip is taken as if they had not yet changed, and
+// one that they show twice as the second. time.Date promises neither.
 func At(wall time.Time, zone *time.Location) time.Time {
 	seconds := wall.Unix()
-	guess := offsetAt(seconds, zone)
-	offset := offsetAt(seconds-guess, zone)
-	if offsetAt(seconds-offset, zone) != offset {
-		offset = min(offset, guess)
-	}
+	upcoming := offsetAt(seconds+secondsPerDay, zone)
+	offset := offsetAt(seconds-upcoming, zone)
 	return wall.Add(-time.Duration(offset) * time.Second)
 }
 

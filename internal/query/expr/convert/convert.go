@@ -87,7 +87,7 @@ func toDouble(v document.Value) (document.Value, bool) {
 		return document.Double(math.NaN()), true
 	}
 	f, err := strconv.ParseFloat(v.Str(), 64)
-	return document.Double(f), err == nil && (isNormal(f) || !hasNonZeroDigit(v.Str()))
+	return document.Double(f), err == nil && (f != 0 || !hasNonZeroDigit(v.Str()))
 }
 
 // isNormal reports whether f has neither overflowed nor lost precision to underflow.
@@ -107,9 +107,11 @@ func toDecimal(v document.Value) (document.Value, bool) {
 	if err != nil {
 		return v, false
 	}
-	result := document.Decimal(exact)
-	rounded := result.AsDecimal()
-	return result, rounded.Form == exact.Form && rounded.IsZero() == exact.IsZero()
+	var cut apd.Decimal
+	towardZero := *document.DecimalContext
+	towardZero.Rounding = apd.RoundDown
+	condition, err := towardZero.Round(&cut, exact)
+	return document.Decimal(&cut), err == nil && !condition.Overflow() && !condition.Underflow()
 }
 
 func toLong(v document.Value) (document.Value, bool) {

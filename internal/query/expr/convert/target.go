@@ -38,6 +38,7 @@ func ParseTarget(to, format document.Value) (t Target, err error) {
 	code, ok := to.AsInt()
 	if t.Type = document.Type(code); to.Type() == document.TypeString {
 		t.Type, ok = document.TypeNamed(to.Str())
+		ok = ok || to.Str() == document.TypeMissing.String()
 	} else {
 		ok = ok && -1 <= code && code <= math.MaxInt8 && t.Type.String() != ""
 	}
