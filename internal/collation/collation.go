@@ -7,6 +7,9 @@ package collation
 
 import (
 	"bytes"
+	"cmp"
+	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"unicode"
@@ -44,20 +47,15 @@ type collation struct {
 type keyer struct {
 	collator *collate.Collator
 	buffer   collate.Buffer
+	text     []byte
 	a, b     []byte
 }
 
 func newCollation(o options) *collation {
-	name := strings.ReplaceAll(o.locale, "_", "-") + "-u-ks-level" + string(rune('0'+min(o.strength, tertiary)))
-	if o.numericOrdering {
-		name += "-kn-true"
-	}
-	if o.backwards {
-		name += "-kb-true"
-	}
-	tag, base := language.MustParse(name), language.MustParse(o.locale)
+	table := language.MustParse(cmp.Or(tables[o.locale], o.locale))
+	settings := language.MustParse(fmt.Sprintf("und-u-kb-%t-ks-level%d", o.backwards, min(o.strength, tertiary)))
 	c := &collation{options: o}
-	c.keyers.New = func() any { return &keyer{collator: collate.New(base, collate.OptionsFromTag(tag))} }
+	c.keyers.New = func() any { return &keyer{collator: collate.New(table, collate.OptionsFromTag(settings))} }
 	return c
 }
 
@@ -80,7 +78,12 @@ func (c *collation) AppendKey(dst []byte, s string) []byte {
 
 func (c *collation) appendKey(k *keyer, dst []byte, s string) []byte {
 	k.buffer.Reset()
-	dst = append(dst, k.collator.KeyFromString(&k.buffer, s)...)
+	if c.numericOrdering {
+		k.text = appendCountingDigits(k.text[:0], s)
+	} else {
+		k.text = append(k.text[:0], s...)
+	}
+	dst = append(dst, k.collator.Key(&k.buffer, k.text)...)
 	if c.caseLevel && c.strength < tertiary {
 		dst = appendCases(append(dst, 0, 0), s)
 	}
@@ -104,4 +107,22 @@ func appendCases(dst []byte, s string) []byte {
 		}
 	}
 	return dst[:end]
+}
+
+// appendCountingDigits rewrites each number in s so that its digits sort by its
+// value: it loses its leading zeros, and gains its length and the length of that.
+// The library's own numeric order puts "a0b" after "a1".
+func appendCountingDigits(dst []byte, s string) []byte {
+	const digits = "0123456789"
+	for {
+		start := strings.IndexAny(s, digits)
+		if start < 0 {
+			return append(dst, s...)
+		}
+		rest := strings.TrimLeft(s[start:], digits)
+		number := strings.TrimLeft(s[start:len(s)-len(rest)], "0")
+		length := strconv.Itoa(len(number))
+		dst = append(append(dst, s[:start]...), digits[len(length)])
+		dst, s = append(append(dst, length...), number...), rest
+	}
 }

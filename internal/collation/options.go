@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	simple = "simple"
+	simple          = "simple"
+	backwardsLocale = "fr_CA" // the one in which backwards is on by default
 	// version is the one that MongoDB reports, and that its dumps carry.
 	version = "57.1"
 )
@@ -20,12 +21,17 @@ const (
 	identical = 5
 )
 
-// locales are those that golang.org/x/text orders as MongoDB does.
+// locales are those whose own alphabet golang.org/x/text orders as MongoDB does.
 var locales = strings.Fields(`
-	af ar as az be bg bn bs bs_Cyrl ca cs cy de de_AT dz ee el en en_US eo es et fa fa_AF fi fil fo fr fr_CA gu ha haw he hi hr hu hy ig is ja kk kl km kn ko kok ln lt lv mk ml mr my nb nn om or pa pl ps ro ru se si sk sl sq sr sr_Latn sv ta te to tr uk ur vi wae yo zh zh_Hant it pt nl id ms sw ga zu lb`)
+	af as be bg bn bs bs_Cyrl ca cs cy de de_AT ee el en en_US eo es et fa fi fil fo fr fr_CA ga ha he hi
+	hr hu hy id ig is it ja kl ko kok lb ln lt mk mr ms nb nl nn om pl ps pt ro ru se sk sl sq sr sr_Latn
+	sv sw ta to tr uk vi yo zh zh_Hant zu`)
+
+// tables names the rules of the locales for which the library has other ones, or none.
+var tables = map[string]string{"bs": "hr", "sr_Latn": "hr", "nb": "nn"}
 
 // normalizing are the locales in which normalization is on by default.
-var normalizing = strings.Fields("as bn el fa fa_AF gu he hi ig km kn kok mr my or pa ps si ta te vi yo")
+var normalizing = strings.Fields("as bn el fa he hi ig kok mr ps ta vi yo")
 
 type options struct {
 	locale      string
@@ -51,7 +57,7 @@ func parseOptions(spec document.Doc) (options, error) {
 			return o, err
 		}
 	}
-	if o.backwards && o.strength == 1 && spec.Get("backwards").Truthy() {
+	if o.backwards && o.strength == 1 && o.locale != backwardsLocale {
 		return o, dberr.New(dberr.BadValue, "the collation option backwards needs a strength above 1")
 	}
 	return o, nil
@@ -67,7 +73,7 @@ func defaults(locale document.Value) (options, error) {
 	}
 	return options{
 		locale: strings.Clone(name), strength: tertiary, maxVariable: "punct",
-		normalization: slices.Contains(normalizing, name), backwards: name == "fr_CA",
+		normalization: slices.Contains(normalizing, name), backwards: name == backwardsLocale,
 	}, nil
 }
 
