@@ -1,8 +1,10 @@
 package document
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
+	"strconv"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -38,7 +40,11 @@ func Invert(key []byte) {
 // Hash returns what hashed shard keys and indexes store in place of v. Equal
 // values hash alike. It is part of the stored format.
 func Hash(v Value, c Collation) int64 {
-	return int64(xxhash.Sum64(AppendKey(make([]byte, 0, 64), v, c)))
+	if v.typ == TypeObject || v.typ == TypeArray || v.typ == TypeCodeWithScope {
+		return int64(xxhash.Sum64(AppendKey(nil, v, c)))
+	}
+	// Outside the recursion of AppendKey, the buffer can stay on the stack.
+	return int64(xxhash.Sum64(appendScalarKey(append(make([]byte, 0, 128), byte(v.typ.Class())), v, c)))
 }
 
 // AppendStringPrefix appends the bytes that start the key of every string
@@ -48,6 +54,23 @@ func AppendStringPrefix(dst []byte, prefix string) []byte {
 }
 
 func appendKeyBody(dst []byte, v Value, c Collation) []byte {
+	switch v.typ {
+	case TypeObject:
+		return appendObjectKey(dst, v.Doc(), c)
+	case TypeArray:
+		for element := range v.Doc().Values() {
+			dst = AppendKey(dst, element, c)
+		}
+		return append(dst, 0)
+	case TypeCodeWithScope:
+		source, scope := v.CodeWithScope()
+		return appendObjectKey(appendText(dst, source), scope, nil)
+	default:
+		return appendScalarKey(dst, v, c)
+	}
+}
+
+func appendScalarKey(dst []byte, v Value, c Collation) []byte {
 	switch v.typ.Class() {
 	case ClassNumber:
 		return appendNumberKey(dst, v)
@@ -56,13 +79,6 @@ func appendKeyBody(dst []byte, v Value, c Collation) []byte {
 			return appendText(dst, aliasString(c.AppendKey(nil, v.Str())))
 		}
 		return appendText(dst, v.Str())
-	case ClassObject:
-		return appendObjectKey(dst, v.Doc(), c)
-	case ClassArray:
-		for element := range v.Doc().Values() {
-			dst = AppendKey(dst, element, c)
-		}
-		return append(dst, 0)
 	case ClassDate:
 		return binary.BigEndian.AppendUint64(dst, v.n^1<<63)
 	case ClassTimestamp:
@@ -73,9 +89,6 @@ func appendKeyBody(dst []byte, v Value, c Collation) []byte {
 		return append(binary.BigEndian.AppendUint32(dst, uint32(v.n)), v.payload()[4:]...)
 	case ClassCode:
 		return appendText(dst, v.Str())
-	case ClassCodeWithScope:
-		source, scope := v.CodeWithScope()
-		return appendObjectKey(appendText(dst, source), scope, nil)
 	default:
 		return append(dst, v.payload()...)
 	}
@@ -119,11 +132,16 @@ func appendNumberKey(dst []byte, v Value) []byte {
 	}
 	dst = append(appendDoubleKey(dst, f), 1)
 
-	d, start := v.AsDecimal(), len(dst)
-	digits := d.Coeff.String()
-	dst = binary.BigEndian.AppendUint16(dst, uint16(int(d.Exponent)+len(digits)+decimalBias))
-	dst = append(append(dst, strings.TrimRight(digits, "0")...), 0)
-	if d.Negative {
+	digits, exponent, start := make([]byte, 0, decimalDigits), 0, len(dst)
+	if v.typ == TypeInt64 { // nearly every hash is such a long, so it must not allocate
+		digits = bytes.TrimPrefix(strconv.AppendInt(digits, v.Int(), 10), []byte("-"))
+	} else {
+		d := v.AsDecimal()
+		digits, exponent = append(digits, d.Coeff.String()...), int(d.Exponent)
+	}
+	dst = binary.BigEndian.AppendUint16(dst, uint16(exponent+len(digits)+decimalBias))
+	dst = append(append(dst, bytes.TrimRight(digits, "0")...), 0)
+	if f < 0 {
 		Invert(dst[start:])
 	}
 	return dst
