@@ -135,7 +135,7 @@ func (p parser) in(c clause) (node, error) {
 		case holdsOperators(v) || v.Type() == document.TypeUndefined:
 			return nil, c.invalid("values that are neither operators nor undefined")
 		case v.Type() == document.TypeRegex:
-			pattern, err := newTextMatch(v.Regex())
+			pattern, err := p.textMatch(v.Regex())
 			if err != nil {
 				return nil, err
 			}

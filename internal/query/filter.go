@@ -21,6 +21,9 @@ type Filter struct {
 	root      node
 	collation document.Collation
 	run       run
+
+	hasExpr    bool
+	regexBytes int
 }
 
 // CompileFilter compiles a query filter. An empty spec matches everything.
@@ -35,12 +38,16 @@ func CompileElementFilter(spec document.Doc, env *expr.Env) (*Filter, error) {
 }
 
 func (p parser) compile(spec document.Doc) (*Filter, error) {
-	root, err := p.filter(spec)
-	if err != nil {
+	p.into = &Filter{collation: p.env.Collation, run: run{ctx: p.env.Ctx}}
+	var err error
+	if p.into.root, err = p.filter(spec); err != nil {
 		return nil, err
 	}
-	return &Filter{root: root, collation: p.env.Collation, run: run{ctx: p.env.Ctx}}, nil
+	return p.into, nil
 }
+
+// HasExpr reports whether the filter uses $expr, which an upsert cannot.
+func (f *Filter) HasExpr() bool { return f.hasExpr }
 
 // Match reports whether d satisfies the filter.
 func (f *Filter) Match(d document.Doc) (bool, error) {
@@ -111,7 +118,6 @@ func (c *condition) triedBefore(other *condition) bool {
 	return cmp.Or(
 		cmp.Compare(slices.Index(positionOrder, c.operator), slices.Index(positionOrder, other.operator)),
 		cmp.Compare(c.path.dotted, other.path.dotted),
-		document.Compare(c.operand, other.operand, nil),
 	) < 0
 }
 

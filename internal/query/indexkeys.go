@@ -127,6 +127,9 @@ func (c *cursor) advance(field PatternField, k *Keys) error {
 			}
 		}
 		*c = cursor{value: chosen, names: c.names[1:], final: len(c.names) == 1}
+		if c.final && chosen.Type() == document.TypeArray && chosen.Doc().IsEmpty() {
+			c.value = document.Undefined
+		}
 	}
 	return nil
 }

@@ -245,12 +245,26 @@ type textMatch struct {
 	literal  document.Value
 }
 
-func newTextMatch(pattern, options string) (*textMatch, error) {
+// maxRegexBytes limits the memory of all the regular expressions in one filter.
+const maxRegexBytes = 128 << 20
+
+func (p parser) compileRegex(pattern, options string) (*regex.Regex, error) {
 	compiled, err := regex.Compile(pattern, options)
+	if err != nil {
+		return nil, err
+	}
+	if p.into.regexBytes += compiled.Size(); p.into.regexBytes > maxRegexBytes {
+		return nil, dberr.New(dberr.ExceededMemoryLimit, "the regular expressions in this filter need more than %d bytes", maxRegexBytes)
+	}
+	return compiled, nil
+}
+
+func (p parser) textMatch(pattern, options string) (*textMatch, error) {
+	compiled, err := p.compileRegex(pattern, options)
 	return &textMatch{compiled, document.Regex(pattern, options)}, err
 }
 
-func (parser) regex(c clause) (node, error) {
+func (p parser) regex(c clause) (node, error) {
 	var pattern, options string
 	switch c.operand.Type() {
 	case document.TypeString:
@@ -266,7 +280,7 @@ func (parser) regex(c clause) (node, error) {
 		}
 		options = extra.Str()
 	}
-	t, err := newTextMatch(pattern, options)
+	t, err := p.textMatch(pattern, options)
 	return c.condition(t), err
 }
 

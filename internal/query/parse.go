@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
-	"regexp"
 	"strings"
 
 	"github.com/tranchedb/tranche/internal/dberr"
@@ -12,13 +11,9 @@ import (
 	"github.com/tranchedb/tranche/internal/query/expr"
 )
 
-var (
-	startsWithFunction = regexp.MustCompile(`^(?:\s|//.*|/\*(?s:.*?)\*/)*function[\s(]`)
-	returnKeyword      = regexp.MustCompile(`(?:^|[\s;{})])return\b`)
-)
-
 type parser struct {
 	env    *expr.Env
+	into   *Filter
 	nested bool // the subject is only part of a document
 }
 
@@ -229,6 +224,7 @@ func (p parser) expression(c clause) (node, error) {
 	if err := p.needDocument(c); err != nil {
 		return nil, err
 	}
+	p.into.hasExpr = true
 	compiled, err := expr.Compile(c.operand, p.env)
 	return &expression{compiled, c.operand, p.env}, err
 }
@@ -243,28 +239,18 @@ func (p parser) where(c clause) (node, error) {
 	if p.env.Scripts == nil {
 		return nil, dberr.New(dberr.BadValue, "$where is not allowed in this context")
 	}
-	call, err := p.env.Scripts.Function(cmp.Or(p.env.Ctx, context.Background()), whereFunction(c.operand.Str()))
+	call, err := p.env.Scripts.Function(cmp.Or(p.env.Ctx, context.Background()), c.operand.Str())
 	if err != nil {
 		return nil, err
 	}
 	return opaque(func(subject document.Value, r *run) bool {
 		v, err := call(subject)
-		return r.outcome(v.Truthy(), err)
+		return r.outcome(isTrueInJavaScript(v), err)
 	}), nil
 }
 
-// whereFunction turns what $where accepts (a function, a function's body or an
-// expression) into a function with a boolean result, in which obj is the document.
-func whereFunction(source string) string {
-	source = strings.TrimRight(strings.TrimSpace(source), ";")
-	switch {
-	case startsWithFunction.MatchString(source):
-	case returnKeyword.MatchString(source):
-		source = "function() {" + source + "\n}"
-	default:
-		source = "function() { return " + source + "\n}"
-	}
-	return "function() { var obj = this; return !!(" + source + "\n).call(this) }"
+func isTrueInJavaScript(v document.Value) bool {
+	return v.Truthy() && !v.IsNaN() && !v.Identical(document.String(""))
 }
 
 func (p parser) sampleRate(c clause) (node, error) {

@@ -66,7 +66,7 @@ type projectionParser struct {
 	find bool
 
 	included, excluded string // the last path of each kind; _id can go with either
-	elemMatch          bool
+	elemMatch, sliced  bool
 }
 
 func (p *projectionParser) projection(spec document.Doc) (*Projection, error) {
@@ -80,7 +80,8 @@ func (p *projectionParser) projection(spec document.Doc) (*Projection, error) {
 	case p.elemMatch && p.root.positional:
 		return nil, dberr.New(31255, "a projection cannot have both $elemMatch and the positional operator")
 	}
-	p.keepOthers = p.excluded != "" || p.included == "" && !p.elemMatch && (id == nil || id.action != include)
+	// Failing any other field, the weaker hints decide: _id, then $slice, then $elemMatch.
+	p.keepOthers = p.excluded != "" || p.included == "" && (id == nil || id.action != include) && (p.sliced || !p.elemMatch)
 	p.inPlace = p.keepOthers
 	if id == nil && !p.keepOthers {
 		return p.Projection, p.add([]string{"_id"}, shape{action: include})
@@ -139,6 +140,7 @@ func (p *projectionParser) field(names []string, v document.Value) error {
 	}
 	if operator, operand := objectOrEmpty(v).First(); p.find && objectOrEmpty(v).Len() == 1 {
 		if s, ok := parseSlice(operand); ok && operator == "$slice" {
+			p.sliced = true
 			return p.add(names, s)
 		}
 		if operator == "$elemMatch" {

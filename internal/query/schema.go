@@ -10,24 +10,23 @@ import (
 
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
-	"github.com/tranchedb/tranche/internal/query/expr"
 	"github.com/tranchedb/tranche/internal/query/number"
 )
 
 // schemaKeywords holds the keywords of JSON Schema draft 4 that MongoDB has.
 // One that is about a class of values says nothing about the others. Unlike the
 // rest of a filter, a schema does not look into arrays unasked or use a collation.
-var schemaKeywords map[string]schemaKeyword
+var schemaKeywords map[string]schemaRule
 
-type schemaKeyword struct {
+type schemaRule struct {
 	about document.Class // zero: every class
-	parse func(clause) (node, error)
+	parse func(keyword) (node, error)
 }
 
 func init() {
 	fields := func(v document.Value) int { return v.Doc().Len() }
 	characters := func(v document.Value) int { return utf8.RuneCountInString(v.Str()) }
-	schemaKeywords = map[string]schemaKeyword{
+	schemaKeywords = map[string]schemaRule{
 		"title":                {0, schemaNote},
 		"description":          {0, schemaNote},
 		"type":                 {0, schemaType},
@@ -60,36 +59,42 @@ func init() {
 	}
 }
 
-func (parser) jsonSchema(c clause) (node, error) { return parseSchema(c) }
+// A keyword is a clause of a schema.
+type keyword struct {
+	clause
+	parser parser
+}
+
+func (p parser) jsonSchema(c clause) (node, error) { return parseSchema(keyword{c, p}) }
 
 // with returns c with another operand, for parsing a part of its own.
-func (c clause) with(operand document.Value) clause {
+func (c keyword) with(operand document.Value) keyword {
 	c.operand = operand
 	return c
 }
 
-func parseSchema(c clause) (node, error) {
+func parseSchema(c keyword) (node, error) {
 	if c.operand.Type() != document.TypeObject {
 		return nil, c.invalid("a schema object")
 	}
 	var all conjunction
 	for name, operand := range c.operand.Doc().All() {
-		keyword, ok := schemaKeywords[name]
+		rule, ok := schemaKeywords[name]
 		if !ok {
 			return nil, dberr.New(dberr.FailedToParse, "unknown or unsupported $jsonSchema keyword: %s", name)
 		}
-		n, err := keyword.parse(clause{operator: name, operand: operand, siblings: c.operand.Doc()})
+		n, err := rule.parse(keyword{clause{operator: name, operand: operand, siblings: c.operand.Doc()}, c.parser})
 		if err != nil {
 			return nil, err
 		}
 		all.add(opaque(func(v document.Value, r *run) bool {
-			return keyword.about != 0 && v.Type().Class() != keyword.about || n.match(v, r)
+			return rule.about != 0 && v.Type().Class() != rule.about || n.match(v, r)
 		}))
 	}
 	return all.node(), nil
 }
 
-func parseSchemas(c clause) ([]node, error) {
+func parseSchemas(c keyword) ([]node, error) {
 	var schemas []node
 	for v := range c.operand.Doc().Values() {
 		schema, err := parseSchema(c.with(v))
@@ -101,7 +106,7 @@ func parseSchemas(c clause) ([]node, error) {
 	return schemas, nil
 }
 
-func parseSchemaOrBool(c clause) (node, error) {
+func parseSchemaOrBool(c keyword) (node, error) {
 	switch {
 	case c.operand.Type() != document.TypeBool:
 		return parseSchema(c)
@@ -111,7 +116,7 @@ func parseSchemaOrBool(c clause) (node, error) {
 	return never, nil
 }
 
-func schemaNote(c clause) (node, error) {
+func schemaNote(c keyword) (node, error) {
 	if c.operand.Type() != document.TypeString {
 		return nil, c.invalid("a string")
 	}
@@ -122,7 +127,7 @@ var jsonTypes = map[string]string{
 	"object": "object", "array": "array", "number": "number", "boolean": "bool", "string": "string", "null": "null",
 }
 
-func schemaType(c clause) (node, error) {
+func schemaType(c keyword) (node, error) {
 	if c.operator == "type" && !c.siblings.Get("bsonType").IsMissing() {
 		return nil, dberr.New(dberr.FailedToParse, "a $jsonSchema cannot have both type and bsonType")
 	}
@@ -139,7 +144,7 @@ func schemaType(c clause) (node, error) {
 	return opaque(func(v document.Value, _ *run) bool { return types[v.Type()] }), err
 }
 
-func distinctNames(c clause) ([]string, error) {
+func distinctNames(c keyword) ([]string, error) {
 	if c.operand.Type() != document.TypeArray || c.operand.Doc().IsEmpty() || !areDistinct(c.operand.Doc()) {
 		return nil, c.invalid("a non-empty array without duplicates")
 	}
@@ -189,7 +194,7 @@ func areDistinct(array document.Doc) bool {
 	return true
 }
 
-func schemaEnum(c clause) (node, error) {
+func schemaEnum(c keyword) (node, error) {
 	if c.operand.Type() != document.TypeArray || c.operand.Doc().IsEmpty() || !areDistinct(c.operand.Doc()) {
 		return nil, c.invalid("a non-empty array of distinct values")
 	}
@@ -197,8 +202,8 @@ func schemaEnum(c clause) (node, error) {
 	return opaque(func(v document.Value, _ *run) bool { return allowed.Has(sortFields(v)) }), nil
 }
 
-func schemaCombination(holds func(passed, of int) bool) func(clause) (node, error) {
-	return func(c clause) (node, error) {
+func schemaCombination(holds func(passed, of int) bool) func(keyword) (node, error) {
+	return func(c keyword) (node, error) {
 		if c.operand.Type() != document.TypeArray || c.operand.Doc().IsEmpty() {
 			return nil, c.invalid("a non-empty array of schemas")
 		}
@@ -215,22 +220,22 @@ func schemaCombination(holds func(passed, of int) bool) func(clause) (node, erro
 	}
 }
 
-func schemaNot(c clause) (node, error) {
+func schemaNot(c keyword) (node, error) {
 	schema, err := parseSchema(c)
 	return negation{schema}, err
 }
 
-func schemaLimit(side int, exclusive string) func(clause) (node, error) {
-	return func(c clause) (node, error) {
+func schemaLimit(side int, exclusive string) func(keyword) (node, error) {
+	return func(c keyword) (node, error) {
 		if !c.operand.IsNumber() {
 			return nil, c.invalid("a number")
 		}
-		return ordering(side, !c.siblings.Get(exclusive).Truthy())(parser{env: &expr.Env{}}, c)
+		return ordering(side, !c.siblings.Get(exclusive).Truthy())(c.parser, c.clause)
 	}
 }
 
-func schemaExclusive(limit string) func(clause) (node, error) {
-	return func(c clause) (node, error) {
+func schemaExclusive(limit string) func(keyword) (node, error) {
+	return func(c keyword) (node, error) {
 		if c.operand.Type() != document.TypeBool || c.siblings.Get(limit).IsMissing() {
 			return nil, c.invalid("a boolean, and a " + limit + " beside it")
 		}
@@ -238,7 +243,7 @@ func schemaExclusive(limit string) func(clause) (node, error) {
 	}
 }
 
-func schemaMultipleOf(c clause) (node, error) {
+func schemaMultipleOf(c keyword) (node, error) {
 	if !c.operand.IsNumber() || document.Compare(c.operand, document.Int32(0), nil) <= 0 {
 		return nil, c.invalid("a positive number")
 	}
@@ -252,8 +257,8 @@ func schemaMultipleOf(c clause) (node, error) {
 	}), nil
 }
 
-func schemaCount(side int, count func(document.Value) int) func(clause) (node, error) {
-	return func(c clause) (node, error) {
+func schemaCount(side int, count func(document.Value) int) func(keyword) (node, error) {
+	return func(c keyword) (node, error) {
 		limit, ok := c.operand.AsInt()
 		if !ok || limit < 0 {
 			return nil, c.invalid("a whole number that is not negative")
@@ -262,10 +267,10 @@ func schemaCount(side int, count func(document.Value) int) func(clause) (node, e
 	}
 }
 
-func schemaPattern(c clause) (node, error) {
+func schemaPattern(c keyword) (node, error) {
 	if c.operand.Type() != document.TypeString {
 		return nil, c.invalid("a string")
 	}
-	t, err := newTextMatch(c.operand.Str(), "")
+	t, err := c.parser.textMatch(c.operand.Str(), "")
 	return c.condition(t), err
 }

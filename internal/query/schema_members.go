@@ -23,14 +23,14 @@ func everyMember(check func(i int, name string, v document.Value, r *run) bool) 
 	})
 }
 
-func schemaUniqueItems(c clause) (node, error) {
+func schemaUniqueItems(c keyword) (node, error) {
 	if c.operand.Type() != document.TypeBool {
 		return nil, c.invalid("a boolean")
 	}
 	return opaque(func(v document.Value, _ *run) bool { return !c.operand.Bool() || areDistinct(v.Doc()) }), nil
 }
 
-func schemaItems(c clause) (node, error) {
+func schemaItems(c keyword) (node, error) {
 	if c.operand.Type() != document.TypeArray {
 		schema, err := parseSchema(c)
 		return everyMember(func(_ int, _ string, v document.Value, r *run) bool { return schema.match(v, r) }), err
@@ -41,7 +41,7 @@ func schemaItems(c clause) (node, error) {
 	}), err
 }
 
-func schemaAdditionalItems(c clause) (node, error) {
+func schemaAdditionalItems(c keyword) (node, error) {
 	schema, err := parseSchemaOrBool(c)
 	items := c.siblings.Get("items")
 	if items.Type() != document.TypeArray {
@@ -59,7 +59,7 @@ func schemaField(name string, schema node) node {
 	})
 }
 
-func schemaRequired(c clause) (node, error) {
+func schemaRequired(c keyword) (node, error) {
 	names, err := distinctNames(c)
 	var all conjunction
 	for _, name := range names {
@@ -69,7 +69,7 @@ func schemaRequired(c clause) (node, error) {
 }
 
 // parseEach parses each field of an object into a node, and requires them all.
-func parseEach(c clause, parse func(name string, c clause) (node, error)) (node, error) {
+func parseEach(c keyword, parse func(name string, c keyword) (node, error)) (node, error) {
 	if c.operand.Type() != document.TypeObject {
 		return nil, c.invalid("an object")
 	}
@@ -84,16 +84,16 @@ func parseEach(c clause, parse func(name string, c clause) (node, error)) (node,
 	return all.node(), nil
 }
 
-func schemaProperties(c clause) (node, error) {
-	return parseEach(c, func(name string, c clause) (node, error) {
+func schemaProperties(c keyword) (node, error) {
+	return parseEach(c, func(name string, c keyword) (node, error) {
 		schema, err := parseSchema(c)
 		return negation{schemaField(name, negation{schema})}, err
 	})
 }
 
-func schemaPatternProperties(c clause) (node, error) {
-	return parseEach(c, func(source string, c clause) (node, error) {
-		pattern, err := regex.Compile(source, "")
+func schemaPatternProperties(c keyword) (node, error) {
+	return parseEach(c, func(source string, c keyword) (node, error) {
+		pattern, err := c.parser.compileRegex(source, "")
 		if err != nil {
 			return nil, err
 		}
@@ -104,14 +104,14 @@ func schemaPatternProperties(c clause) (node, error) {
 	})
 }
 
-func schemaAdditionalProperties(c clause) (node, error) {
+func schemaAdditionalProperties(c keyword) (node, error) {
 	named := map[string]bool{}
 	for name := range objectOrEmpty(c.siblings.Get("properties")).All() {
 		named[name] = true
 	}
 	var patterns []*regex.Regex
 	for source := range objectOrEmpty(c.siblings.Get("patternProperties")).All() {
-		pattern, err := regex.Compile(source, "")
+		pattern, err := c.parser.compileRegex(source, "")
 		if err != nil {
 			return nil, err
 		}
@@ -130,8 +130,8 @@ func objectOrEmpty(v document.Value) document.Doc {
 	return v.Doc()
 }
 
-func schemaDependencies(c clause) (node, error) {
-	return parseEach(c, func(name string, c clause) (node, error) {
+func schemaDependencies(c keyword) (node, error) {
+	return parseEach(c, func(name string, c keyword) (node, error) {
 		parse := parseSchema
 		if c.operand.Type() == document.TypeArray {
 			parse = schemaRequired

@@ -6,6 +6,7 @@ package regex
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"strings"
 	"sync"
 	"time"
@@ -23,10 +24,18 @@ const (
 	maxStackSlots  = 1 << 22
 )
 
+// Estimates of memory, in bytes.
+const (
+	baseSize      = 1 << 10
+	sizePerByte   = 64
+	maxLinearSize = 4 << 20
+)
+
 // Regex is a compiled regular expression. It is safe for concurrent use.
 type Regex struct {
 	pattern      string
 	prefix       string
+	size         int
 	traits       traits
 	linear       *regexp.Regexp // nil if the pattern needs backtracking
 	backtracking func() (*regexp2.Regexp, error)
@@ -50,8 +59,13 @@ func Compile(pattern, options string) (*Regex, error) {
 	}
 	r := &Regex{pattern: pattern, prefix: literalPrefix(pattern, options), traits: found}
 	r.backtracking = sync.OnceValues(func() (*regexp2.Regexp, error) { return compileBacktracking(pattern, options) })
-	if !found.backtracks {
-		r.linear, _ = regexp.Compile(source) // what this engine refuses, the other judges
+	r.size = baseSize + len(source)*sizePerByte
+	// What Go's engine refuses, the other judges. That one also does not unroll counted repetitions.
+	if tree, err := syntax.Parse(source, syntax.Perl); err == nil && !found.backtracks {
+		if size := programSize(tree); size <= maxLinearSize {
+			r.linear, _ = regexp.Compile(source)
+			r.size += size
+		}
 	}
 	if r.linear == nil {
 		if _, err := r.backtracking(); err != nil {
@@ -60,6 +74,23 @@ func Compile(pattern, options string) (*Regex, error) {
 	}
 	return r, nil
 }
+
+// programSize estimates the bytes that Go's engine needs for a pattern.
+func programSize(tree *syntax.Regexp) int {
+	size := sizePerByte
+	if tree.Op == syntax.OpLiteral {
+		size *= len(tree.Rune)
+	} else {
+		size += 4 * len(tree.Rune)
+	}
+	for _, part := range tree.Sub {
+		size += programSize(part)
+	}
+	return size * max(1, tree.Min, tree.Max)
+}
+
+// Size estimates the bytes that r holds, which a short pattern can make many.
+func (r *Regex) Size() int { return r.size }
 
 func compileBacktracking(pattern, options string) (*regexp2.Regexp, error) {
 	source, _, err := translate(pattern, options, true)

@@ -22,13 +22,20 @@ func (c clause) onArray(creates bool, rewrite func([]document.Value) ([]document
 			return old, c.inapplicable(code, "an array", old)
 		}
 		var err error
-		elements, err = rewrite(slices.AppendSeq(elements[:0], old.Doc().Values()))
+		elements, err = rewrite(appendElements(elements[:0], old))
 		out.ResetArray().Grow(old.Size() + c.operand.Size())
 		for _, element := range elements {
 			out.Push(element)
 		}
 		return out.Value(), err
 	}}
+}
+
+func appendElements(dst []document.Value, array document.Value) []document.Value {
+	for element := range array.Doc().Values() {
+		dst = append(dst, element)
+	}
+	return dst
 }
 
 // pushOptions is the long form of $push.
@@ -71,7 +78,7 @@ func (o *pushOptions) parse(c clause) error {
 		switch name {
 		case "$each":
 			if ok = v.Type() == document.TypeArray; ok {
-				o.each = slices.Collect(v.Doc().Values())
+				o.each = appendElements(nil, v)
 			}
 		case "$position":
 			o.position, ok = v.AsInt()
@@ -137,7 +144,7 @@ func addToSet(c clause) (modifier, error) {
 			if each.Type() != document.TypeArray || c.operand.Doc().Len() > 1 {
 				return modifier{}, c.invalid(dberr.TypeMismatch, "an array as $each, and nothing beside it")
 			}
-			values = slices.Collect(each.Doc().Values())
+			values = appendElements(nil, each)
 		}
 	}
 	collation := c.update.env.Collation
@@ -200,7 +207,7 @@ func pullAll(c clause) (modifier, error) {
 	if c.operand.Type() != document.TypeArray {
 		return modifier{}, c.invalid(dberr.BadValue, "an array")
 	}
-	return c.removingEqual(slices.Collect(c.operand.Doc().Values())...), nil
+	return c.removingEqual(appendElements(nil, c.operand)...), nil
 }
 
 // pull takes a value to remove, a filter on elements that are objects, or

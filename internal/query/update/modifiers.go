@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
@@ -133,6 +134,10 @@ func bitwise(c clause) (modifier, error) {
 // increments tells apart the timestamps that this process makes in one second.
 var increments atomic.Uint32
 
+func newTimestamp(now time.Time) document.Value {
+	return document.Timestamp(uint32(now.Unix()), increments.Add(1))
+}
+
 func currentDate(c clause) (modifier, error) {
 	kind := "date"
 	if c.operand.Type() != document.TypeBool {
@@ -146,7 +151,7 @@ func currentDate(c clause) (modifier, error) {
 		return setTo(document.DateOf(now)), nil
 	case "timestamp":
 		return modifier{creates: true, modify: func(document.Value) (document.Value, error) {
-			return document.Timestamp(uint32(now.Unix()), increments.Add(1)), nil
+			return newTimestamp(now), nil
 		}}, nil
 	}
 	return modifier{}, c.invalid(dberr.BadValue, `true, {$type: "date"} or {$type: "timestamp"}`)

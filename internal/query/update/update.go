@@ -38,7 +38,7 @@ func Compile(spec document.Value, arrayFilters document.Doc, f *query.Filter, en
 		if first, _ := spec.Doc().First(); isReserved(first) {
 			u.change, err = compileOperators(spec.Doc(), arrayFilters, f, env)
 		} else {
-			u.change, err = replacement(spec.Doc()), checkTopLevelNames(spec.Doc())
+			u.change, err = compileReplacement(spec.Doc(), env)
 		}
 	default:
 		err = dberr.New(dberr.FailedToParse, "an update must be an object or an array, not %s", spec.Type())
@@ -81,7 +81,7 @@ func (u *Update) finish(old document.Doc, inserting bool) (document.Doc, error) 
 		return d, nil
 	case oldID.IsMissing(), id.Identical(oldID):
 		d = document.WithID(d)
-	case id.IsMissing() && !byOperators, document.Equal(id, oldID, nil):
+	case !byOperators && (id.IsMissing() || document.Equal(id, oldID, nil)):
 		d = withID(d, oldID)
 	default:
 		return nil, dberr.New(dberr.ImmutableField, "the update would change the immutable field '_id' from %.200s to %.200s", oldID, id)
@@ -101,6 +101,9 @@ func withID(d document.Doc, id document.Value) document.Doc {
 
 // seed returns the fields that the filter pins, of which a replacement takes only _id.
 func (u *Update) seed() (document.Doc, error) {
+	if u.filter.HasExpr() {
+		return nil, dberr.New(224, "$expr is not allowed in the filter of an upsert")
+	}
 	var edits []edit
 	for path, v := range u.filter.Equalities() {
 		if u.IsReplacement() && strings.HasPrefix(path, "_id.") {
@@ -124,20 +127,36 @@ func (u *Update) seed() (document.Doc, error) {
 
 type replacement document.Doc
 
+// compileReplacement gives the present time to each empty timestamp at the top level.
+func compileReplacement(d document.Doc, env *expr.Env) (replacement, error) {
+	isEmpty := func(name string, v document.Value) bool {
+		return name != "_id" && v.Identical(document.Timestamp(0, 0))
+	}
+	anyEmpty := false
+	for name, v := range d.All() {
+		if isReserved(name) {
+			return nil, reservedName(name)
+		}
+		anyEmpty = anyEmpty || isEmpty(name, v)
+	}
+	if !anyEmpty {
+		return replacement(d), nil
+	}
+	b := document.Build()
+	for name, v := range d.All() {
+		if isEmpty(name, v) {
+			v = newTimestamp(env.Now)
+		}
+		b.Add(name, v)
+	}
+	return replacement(b.Doc()), nil
+}
+
 func (r replacement) apply(document.Doc, bool) (document.Doc, error) { return document.Doc(r), nil }
 
 // isReserved reports whether name looks like an operator. The fields of a DBRef do not.
 func isReserved(name string) bool {
 	return strings.HasPrefix(name, "$") && !query.IsReferenceField(name)
-}
-
-func checkTopLevelNames(d document.Doc) error {
-	for name := range d.All() {
-		if isReserved(name) {
-			return reservedName(name)
-		}
-	}
-	return nil
 }
 
 func reservedName(name string) error {

@@ -77,7 +77,7 @@ func (w *writer) value(n *node, v document.Value) error {
 // checkUnreachable decides whether it is an error that the edits of n cannot go on into v.
 func (w *writer) checkUnreachable(n *node, v document.Value) error {
 	for _, e := range n.edits {
-		if slices.ContainsFunc(e.rest, isDynamic) && (n.elements || v.IsMissing() || !e.creates) {
+		if slices.ContainsFunc(e.rest, isDynamic) {
 			return dberr.New(dberr.BadValue, "the update path %q needs an array that the document does not have", e.path)
 		}
 		if !v.IsMissing() && !e.lenient && w.applies(e) {
