@@ -137,10 +137,10 @@ func Pow(base, exponent document.Value) document.Value {
 }
 
 func powInts(base, exponent int64) (power int64, ok bool) {
-	switch {
-	case base == 1 || base == -1:
+	switch base {
+	case 1, -1:
 		exponent &= 1
-	case base == 0:
+	case 0:
 		exponent = min(exponent, 1)
 	}
 	// Any other base overflows within 64 steps.

@@ -105,10 +105,11 @@ func Guess(text string, zone *time.Location) (int64, error) {
 		}
 	}
 	var r reading
-	for rest, ok := text, true; ; {
+	for rest := text; ; {
 		if rest = strings.TrimLeft(rest, " \t\n,."); rest == "" {
 			return r.instant(text, zone)
 		}
+		var ok bool
 		if rest, ok = r.readPhrase(rest); !ok || r.repeated {
 			return 0, unreadable(text, "its form is unknown; give $dateFromString a format")
 		}

@@ -51,7 +51,8 @@ func (r *reading) or(p part, fallback int) int {
 func Parse(text, format string, zone *time.Location) (int64, error) {
 	var r reading
 	rest := text
-	for i, ok := 0, true; i < len(format); i++ {
+	for i := 0; i < len(format); i++ {
+		var ok bool
 		if format[i] == '%' {
 			i++
 			rest, ok = specifiers[format[i]].read(&r, rest)
