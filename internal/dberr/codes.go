@@ -57,6 +57,7 @@ const (
 	QueryPlanKilled                 Code = 175
 	InvalidIndexSpecificationOption Code = 197
 	TransactionTooOld               Code = 225
+	CursorKilled                    Code = 237
 	ConversionFailure               Code = 241
 	CursorInUse                     Code = 292
 	UnsupportedOpQueryCommand       Code = 352
@@ -120,6 +121,7 @@ var codeNames = map[Code]string{
 	QueryPlanKilled:                 "QueryPlanKilled",
 	InvalidIndexSpecificationOption: "InvalidIndexSpecificationOption",
 	TransactionTooOld:               "TransactionTooOld",
+	CursorKilled:                    "CursorKilled",
 	ConversionFailure:               "ConversionFailure",
 	CursorInUse:                     "CursorInUse",
 	UnsupportedOpQueryCommand:       "UnsupportedOpQueryCommand",

@@ -104,6 +104,16 @@ func (s Set) Contains(key []byte) bool {
 	return len(rest) > 0 && bytes.Compare(rest[0].Start, key) <= 0
 }
 
+// Covers reports whether each range of o lies within one range of s.
+func (s Set) Covers(o Set) bool {
+	for _, r := range o {
+		if rest := s.from(r.Start); len(rest) == 0 || !rest[0].Covers(r) {
+			return false
+		}
+	}
+	return true
+}
+
 // Union returns the keys that are in s or in o.
 func (s Set) Union(o Set) Set { return NewSet(slices.Concat(s, o)...) }
 
