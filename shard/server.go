@@ -1,0 +1,127 @@
+// Package shard keeps documents, indexes and chunks in Pebble, replicated by
+// Raft, and serves reads, writes and tasks on the ranges that it owns.
+//
+// A write is evaluated by the leader (write.go, insert.go, statement.go,
+// multi.go) into a draft (draft.go), and every member applies the result
+// (machine.go, apply_write.go). A read takes a view (view.go), picks a path
+// (path.go) and hands splits to the engine (task.go). Chunks split in
+// split.go, and move in donate.go, receive.go and conclude.go.
+package shard
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/tranchedb/tranche/internal/member"
+	"github.com/tranchedb/tranche/internal/replica"
+	"github.com/tranchedb/tranche/internal/rpc"
+	"github.com/tranchedb/tranche/internal/script"
+	"github.com/tranchedb/tranche/internal/spill"
+	"github.com/tranchedb/tranche/mrengine"
+	"github.com/tranchedb/tranche/shard/internal/stored"
+)
+
+// Config describes one member of a shard.
+type Config struct {
+	member.Config
+	Name string
+	// Memory is the budget in bytes for the cache, and for sorts and groups.
+	Memory int64
+}
+
+// Server is a running member of a shard.
+type Server struct {
+	rpc.UnsafeShardServer
+	log     *slog.Logger
+	member  *member.Member
+	machine *machine
+	latches *latches
+	scripts *script.Host
+	engine  *mrengine.Engine
+	others  rpc.Shards
+}
+
+// Start opens a member's directory and serves it.
+func Start(c Config) (*Server, error) {
+	s := &Server{log: c.Log, machine: newMachine(), latches: newLatches()}
+	cache := pebble.NewCache(c.Memory / 2)
+	defer cache.Unref()
+	storage := member.Storage{Cache: cache, MemTableSize: uint64(min(c.Memory/16, 64<<20)), BlockSize: 32 << 10}
+	var err error
+	if s.member, err = member.Open(c.Config, rpc.RoleShard, c.Name, storage, s.machine); err != nil {
+		return nil, err
+	}
+	s.scripts = script.NewHost(script.Options{})
+	scratch := s.member.Path("spill")
+	s.engine = mrengine.New(mrengine.Options{Scripts: s.scripts, Memory: c.Memory / 4, Spill: spill.Dir(scratch)})
+	rpc.RegisterShardServer(s.member.Server, s)
+	s.member.Serve(s.lead)
+	if err := os.MkdirAll(scratch, 0o700); err != nil {
+		_ = s.Close() // the first failure is the one to report
+		return nil, err
+	}
+	return s, nil
+}
+
+// Address returns where the member is reached.
+func (s *Server) Address() string { return s.member.Address() }
+
+// HasJoined reports whether the shard has ever been added to a cluster.
+func (s *Server) HasJoined() bool { return s.member.Cluster() != "" }
+
+// Close stops the member.
+func (s *Server) Close() error {
+	s.others.Close()
+	err := s.member.Close()
+	s.scripts.Close()
+	return err
+}
+
+// command replicates an entry that depends on nothing that the leader has read.
+func (s *Server) command(ctx context.Context, entry *stored.Entry) error {
+	term, err := s.member.Lead(ctx)
+	if err != nil {
+		return err
+	}
+	return s.member.Propose(term, entry)
+}
+
+// lead does the leader's housekeeping.
+func (s *Server) lead(ctx context.Context, term replica.Term) {
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	chores.Go(func() { s.sweepGarbage(ctx) })
+	for rpc.Sleep(ctx, time.Minute) == nil {
+		if before := time.Now().Add(-sessionLifetime).Unix(); s.machine.sessions.anyBefore(before) {
+			if err := s.member.Propose(term, &stored.Entry{Command: &stored.Entry_ExpireBefore{ExpireBefore: before}}); err != nil {
+				s.log.Warn("cannot expire retry records", "error", err)
+			}
+		}
+	}
+}
+
+// Exchange implements rpc.ShardServer.
+func (s *Server) Exchange(stream rpc.Shard_ExchangeServer) error {
+	for {
+		request, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		if request.Task != nil {
+			err = s.runTask(stream, request.Task)
+		} else {
+			var written *rpc.Written
+			if written, err = s.write(stream.Context(), request.Write); err == nil {
+				err = stream.Send(&rpc.Response{Written: written})
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
