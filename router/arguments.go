@@ -1,0 +1,140 @@
+package router
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tranchedb/tranche/internal/collation"
+	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/document"
+)
+
+// arguments reads the fields of a command, or of a statement in one. A field
+// that is absent or null reads as zero. The first error is kept in err, which
+// must be checked before anything is done.
+type arguments struct {
+	name string
+	doc  document.Doc
+	err  error
+}
+
+func (a *arguments) fail(err error) {
+	if a.err == nil {
+		a.err = err
+	}
+}
+
+func (a *arguments) typed(field, want string, ok func(document.Value) bool) document.Value {
+	v := a.doc.Get(field)
+	if v.IsNullish() {
+		return document.Missing
+	}
+	if !ok(v) {
+		a.fail(dberr.New(dberr.TypeMismatch, "%s.%s must be %s, not of type %s", a.name, field, want, v.Type()))
+		return document.Missing
+	}
+	return v
+}
+
+func ofType(types ...document.Type) func(document.Value) bool {
+	return func(v document.Value) bool { return slices.Contains(types, v.Type()) }
+}
+
+func (a *arguments) has(field string) bool { return !a.doc.Get(field).IsNullish() }
+
+func (a *arguments) require(fields ...string) {
+	for _, field := range fields {
+		if !a.has(field) {
+			a.fail(dberr.New(dberr.MissingField, "%s needs the field %q", a.name, field))
+		}
+	}
+}
+
+// only refuses any field but the given ones.
+func (a *arguments) only(fields ...string) {
+	for name := range a.doc.All() {
+		if !slices.Contains(fields, name) {
+			a.fail(dberr.New(dberr.UnknownField, "%s has no field named %q", a.name, name))
+		}
+	}
+}
+
+func (a *arguments) object(field string) document.Doc {
+	return a.typed(field, "an object", ofType(document.TypeObject)).Doc()
+}
+
+func (a *arguments) array(field string) document.Doc {
+	return a.typed(field, "an array", ofType(document.TypeArray)).Doc()
+}
+
+func (a *arguments) text(field string) string {
+	return a.typed(field, "a string", ofType(document.TypeString)).Str()
+}
+
+func (a *arguments) code(field string) string {
+	return a.typed(field, "JavaScript", ofType(document.TypeString, document.TypeCode)).Str()
+}
+
+func (a *arguments) flag(field string) bool {
+	return a.typed(field, "a boolean", func(v document.Value) bool { return v.Type() == document.TypeBool || v.IsNumber() }).Truthy()
+}
+
+// flagOr is flag with a default.
+func (a *arguments) flagOr(field string, absent bool) bool {
+	return a.flag(field) || absent && !a.has(field)
+}
+
+// integer reads a number of any type, dropping its fraction.
+func (a *arguments) integer(field string) int64 {
+	v := a.typed(field, "a number", func(v document.Value) bool { return v.IsNumber() && !v.IsNaN() })
+	if n, exact := v.AsInt(); exact || v.IsMissing() {
+		return n
+	}
+	return int64(min(max(v.AsDouble(), -math.MaxInt64/2), math.MaxInt64/2))
+}
+
+// count reads a number that cannot be negative.
+func (a *arguments) count(field string) int64 {
+	n := a.integer(field)
+	if n < 0 || field == "maxTimeMS" && n > math.MaxInt32 {
+		a.fail(dberr.New(dberr.BadValue, "%s.%s is out of range: %d", a.name, field, n))
+		return 0
+	}
+	return n
+}
+
+// collation reads a collation, or returns nil if the collection's is to be used.
+func (a *arguments) collation() document.Doc {
+	spec := a.object("collation")
+	if spec.IsEmpty() {
+		return nil
+	}
+	_, err := collation.Parse(spec)
+	a.fail(err)
+	return spec
+}
+
+// nested returns the arguments in a field that holds an object. Their errors are the caller's to pass on.
+func (a *arguments) nested(field string) arguments {
+	return arguments{name: a.name + "." + field, doc: a.object(field)}
+}
+
+func (a *arguments) texts(field string) []string {
+	var list []string
+	for v := range a.array(field).Values() {
+		if v.Type() != document.TypeString {
+			a.fail(dberr.New(dberr.TypeMismatch, "%s.%s must hold only strings", a.name, field))
+			return nil
+		}
+		list = append(list, v.Str())
+	}
+	return list
+}
+
+func textArray(list []string) document.Value {
+	b := document.Build().ResetArray()
+	for _, s := range list {
+		b.Push(document.String(s))
+	}
+	return b.Value()
+}

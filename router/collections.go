@@ -1,0 +1,157 @@
+package router
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/tranchedb/tranche/internal/catalog"
+	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/rpc"
+	"github.com/tranchedb/tranche/mrengine"
+)
+
+func create(op *operation) error {
+	namespace := op.namespace()
+	var given document.Builder
+	for name, v := range op.doc.All() {
+		// A dump names the _id index, which follows from the collation.
+		if name != op.name && name != "idIndex" && !slices.Contains(genericFields, name) && (name != "capped" || v.Truthy()) {
+			given.Add(name, v)
+		}
+	}
+	options, err := catalog.ParseOptions(given.Doc())
+	op.fail(err)
+	if op.fail(catalog.CheckWritable(namespace)); op.err != nil {
+		return op.err
+	}
+	reply, err := op.cluster.Config.CreateCollection(op.ctx, &rpc.CreateRequest{Namespace: namespace, Options: options})
+	if err != nil {
+		return err
+	}
+	if have := document.Doc(reply.Collection.Options); !bytes.Equal(have, options) && (!have.IsEmpty() || !options.IsEmpty()) {
+		return dberr.New(dberr.NamespaceExists, "collection %s already exists with other options: %s", namespace, have)
+	}
+	return nil
+}
+
+func drop(op *operation) error {
+	route, err := op.existing(op.namespace())
+	if err == nil {
+		err = op.dropCollection(route.Collection)
+	}
+	if dberr.Is(err, dberr.NamespaceNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (op *operation) dropCollection(c *catalog.Collection) error {
+	defer op.cluster.Forget(c.Namespace)
+	_, err := op.cluster.Config.DropCollection(op.ctx, &rpc.CollectionID{Id: c.Id})
+	if !dberr.Is(err, dberr.NamespaceNotFound) {
+		return err
+	}
+	now, err := op.cluster.Fresh(op.ctx, c.Namespace)
+	if now != nil && bytes.Equal(now.Uuid, c.Uuid) { // a new shard key has given it another id
+		return op.dropCollection(now.Collection)
+	}
+	return err
+}
+
+func dropDatabase(op *operation) error {
+	d, err := op.describe(&rpc.DescribeRequest{Scope: op.request.Database})
+	for _, c := range d.GetCollections() {
+		if err == nil {
+			err = op.dropCollection(c.Collection)
+		}
+	}
+	return err
+}
+
+func (op *operation) describe(request *rpc.DescribeRequest) (*rpc.Description, error) {
+	if op.err != nil {
+		return nil, op.err
+	}
+	return op.cluster.Config.Describe(op.ctx, request)
+}
+
+func renameCollection(op *operation) error {
+	op.require("to")
+	from, to, dropTarget := op.fullNamespace("renameCollection"), op.fullNamespace("to"), op.flag("dropTarget")
+	if op.fail(catalog.CheckWritable(to)); from == to {
+		op.fail(dberr.New(dberr.IllegalOperation, "cannot rename %s to itself", from))
+	}
+	route, err := op.existing(from)
+	if err != nil {
+		return err
+	}
+	defer op.cluster.Forget(from)
+	_, err = op.cluster.Config.RenameCollection(op.ctx, &rpc.RenameRequest{Collection: route.Id, To: to, DropTarget: dropTarget})
+	return err
+}
+
+func listCollections(op *operation) error {
+	filter, nameOnly, batchSize := op.object("filter"), op.flag("nameOnly"), op.cursorOption()
+	d, err := op.describe(&rpc.DescribeRequest{Scope: op.request.Database})
+	if err != nil {
+		return err
+	}
+	var docs []document.Doc
+	for _, described := range d.Collections {
+		c := described.Collection
+		_, name := catalog.SplitNamespace(c.Namespace)
+		docs = append(docs, document.Build().Str("name", name).Str("type", "collection").OpenObject("options").Concat(c.Options).End().
+			OpenObject("info").Bool("readOnly", false).Add("uuid", document.Binary(document.SubtypeUUID, c.Uuid)).End().
+			Object("idIndex", c.IndexNamed(catalog.IDIndex).Spec).Doc())
+	}
+	var projection document.Doc
+	if nameOnly {
+		projection = document.Build().Int("name", 1).Int("type", 1).Doc()
+	}
+	rows, err := op.list(docs, mrengine.Find{Filter: filter, Projection: projection})
+	if err != nil {
+		return err
+	}
+	return op.openCursor(op.request.Database+".$cmd.listCollections", rows, batchSize)
+}
+
+func listDatabases(op *operation) error {
+	filter, nameOnly := op.object("filter"), op.flag("nameOnly")
+	d, err := op.describe(&rpc.DescribeRequest{Usage: !nameOnly})
+	if err != nil {
+		return err
+	}
+	var docs []document.Doc
+	for _, name := range databasesOf(d) {
+		b := document.Build().Str("name", name)
+		if total := sizesIn(d, name); !nameOnly {
+			b.Add("sizeOnDisk", document.Int64(total.onDisk())).Bool("empty", total.docs == 0)
+		}
+		docs = append(docs, b.Doc())
+	}
+	rows, err := op.list(docs, mrengine.Find{Filter: filter})
+	if err != nil {
+		return err
+	}
+	var total int64
+	err = op.replyArray("databases", rows, func(d document.Doc) document.Value {
+		total += d.Get("sizeOnDisk").Int()
+		return document.Object(d)
+	}, "use a filter")
+	if !nameOnly {
+		op.reply.Add("totalSize", document.Int64(total)).Add("totalSizeMb", document.Int64(total>>20))
+	}
+	return err
+}
+
+// databasesOf returns the names of the databases that have a collection, sorted.
+func databasesOf(d *rpc.Description) []string {
+	var names []string
+	for _, c := range d.Collections {
+		name, _ := catalog.SplitNamespace(c.Collection.Namespace)
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

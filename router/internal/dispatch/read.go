@@ -1,0 +1,160 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/keyspace"
+	"github.com/tranchedb/tranche/internal/rpc"
+	"github.com/tranchedb/tranche/mrengine"
+)
+
+// Read is a query on a collection.
+type Read struct {
+	Namespace string
+	// Query's empty collation means the collection's.
+	Query mrengine.Query
+	Hint  document.Value
+	// FirstRows is how many rows are wanted at first, or zero if all are.
+	FirstRows int
+	// Progress may be nil.
+	Progress *Progress
+}
+
+// Progress counts the documents of a job that scans whole chunks.
+type Progress struct{ Scanned, Total atomic.Int64 }
+
+// errReplaced says that the collection has been dropped, renamed or resharded since it was routed.
+var errReplaced = dberr.New(dberr.QueryPlanKilled, "the collection was dropped, renamed or resharded during the operation")
+
+// Read starts a query and returns its plan and its rows. They last until ctx ends.
+func (c *Cluster) Read(ctx context.Context, read Read) (*mrengine.Plan, mrengine.Rows, error) {
+	plan, tasks, err := c.start(ctx, read, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	rows, err := plan.Merge(ctx, asRows(tasks))
+	return plan, rows, err
+}
+
+// Explain plans a query and returns the access path of each shard that it would ask.
+func (c *Cluster) Explain(ctx context.Context, read Read) (*mrengine.Plan, map[string]document.Doc, error) {
+	plan, tasks, err := c.start(ctx, read, true)
+	defer closeAll(tasks)
+	paths := map[string]document.Doc{}
+	for _, t := range tasks {
+		row, err := t.Next()
+		if err != nil {
+			return nil, nil, err
+		}
+		paths[t.shard] = row.Doc
+	}
+	return plan, paths, err
+}
+
+func (c *Cluster) start(ctx context.Context, read Read, explain bool) (*mrengine.Plan, []*task, error) {
+	for {
+		route, err := c.Route(ctx, read.Namespace)
+		if err != nil {
+			return nil, nil, err
+		}
+		q := read.Query
+		q.Collation = route.collation(q.Collation)
+		plan, err := c.engine.Plan(ctx, q)
+		if err != nil || route == nil || !plan.ReadsCollection() {
+			return plan, nil, err
+		}
+		s := &scan{cluster: c, progress: read.Progress, template: &rpc.Task{
+			Collection: route.Id, Namespace: read.Namespace, FirstRows: int32(read.FirstRows), Explain: explain,
+			Pipeline: q.Pipeline, Vars: q.Vars, Collation: q.Collation, NowMillis: q.Now.UnixMilli(),
+		}}
+		if s.template.Hint, err = c.hintedIndex(ctx, route, read.Hint); err != nil {
+			return nil, nil, err
+		}
+		tasks, err := s.open(ctx, route, plan.Filter().Bounds(route.ShardKey, false).Ranges)
+		if !errors.Is(err, errReplaced) {
+			return plan, tasks, err
+		}
+	}
+}
+
+// A scan is one query's shard part, to be run over any ranges.
+type scan struct {
+	cluster  *Cluster
+	template *rpc.Task
+	progress *Progress
+}
+
+// open returns tasks whose ranges are exactly the given ones, each with its first rows.
+func (s *scan) open(ctx context.Context, route *Route, ranges keyspace.Set) (tasks []*task, err error) {
+	for retry := (rpc.Backoff{}); len(ranges) > 0 && err == nil; {
+		shares := route.Chunks.Divide(ranges)
+		started := make([]*task, len(shares))
+		for i, share := range shares {
+			started[i] = &task{scan: s, route: route, shard: share.Shard, ranges: share.Ranges}
+			started[i].ctx, started[i].cancel = context.WithCancel(ctx)
+		}
+		err = s.cluster.checkReach(route, together(started, (*task).start))
+		ranges = nil
+		for _, t := range started {
+			if ranges = append(ranges, t.notMine...); len(t.ranges) > 0 {
+				tasks, retry = append(tasks, t), rpc.Backoff{}
+			} else {
+				t.Close()
+			}
+		}
+		if ranges = keyspace.NewSet(ranges...); len(ranges) > 0 && err == nil {
+			if route, err = s.cluster.refresh(ctx, route, &retry); err == nil && (route == nil || route.Id != s.template.Collection) {
+				err = errReplaced
+			}
+		}
+	}
+	if err == nil {
+		err = together(tasks, (*task).fill)
+	}
+	if err != nil {
+		closeAll(tasks)
+		return nil, err
+	}
+	return tasks, nil
+}
+
+// together runs a step of every task at once. The first failure stops them all.
+func together(tasks []*task, step func(*task) error) error {
+	if len(tasks) == 1 {
+		return step(tasks[0])
+	}
+	var steps errgroup.Group
+	var first atomic.Pointer[error]
+	for _, t := range tasks {
+		steps.Go(func() error {
+			if err := step(t); err != nil && first.CompareAndSwap(nil, &err) {
+				for _, other := range tasks {
+					other.cancel()
+				}
+				return err
+			}
+			return nil
+		})
+	}
+	return steps.Wait()
+}
+
+func closeAll(tasks []*task) {
+	for _, t := range tasks {
+		t.Close()
+	}
+}
+
+func asRows(tasks []*task) []mrengine.Rows {
+	rows := make([]mrengine.Rows, len(tasks))
+	for i, t := range tasks {
+		rows[i] = t
+	}
+	return rows
+}

@@ -1,0 +1,193 @@
+package router
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tranchedb/tranche/internal/catalog"
+	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/query/expr"
+	"github.com/tranchedb/tranche/internal/rpc"
+	"github.com/tranchedb/tranche/internal/wire"
+	"github.com/tranchedb/tranche/router/internal/dispatch"
+)
+
+// An operation is one command being run.
+type operation struct {
+	*Server
+	arguments
+	id         int64
+	connection *connection
+	request    *wire.Request
+	started    time.Time
+	reply      document.Builder
+	progress   dispatch.Progress
+	explaining bool
+
+	ctx context.Context
+	// life ends ctx. A cursor takes it over from the command that opened it, and lends it to each getMore.
+	life      atomic.Pointer[context.CancelCauseFunc]
+	outlived  bool          // whether a cursor has it
+	timeLimit time.Duration // zero for none
+}
+
+var errTimeLimit = dberr.New(dberr.MaxTimeMSExpired, "operation exceeded time limit")
+
+func (op *operation) kill(cause error) { (*op.life.Load())(cause) }
+
+// run runs a command and returns its reply.
+func (c *connection) run(request *wire.Request) document.Doc {
+	op := &operation{Server: c.server, id: c.server.lastOp.Add(1), connection: c, request: request, started: time.Now()}
+	op.name, _ = request.Body.First()
+	op.doc = request.Body
+	var cancel context.CancelCauseFunc
+	op.ctx, cancel = context.WithCancelCause(context.Background())
+	op.life.Store(&cancel)
+	c.current.Store(op)
+	err := rpc.Recovering(op.log, op.execute)
+	c.current.Store(nil)
+	if err != nil && op.ctx.Err() != nil {
+		err = context.Cause(op.ctx) // which explains whatever the cancelling led to
+	}
+	if !op.outlived {
+		cancel(nil)
+	}
+	if err != nil {
+		if dberr.From(err).Code == dberr.InternalError {
+			op.log.Error("a command failed", "command", op.name, "error", err)
+		}
+		return errorReply(err, !request.Body.Get("txnNumber").IsMissing())
+	}
+	return op.reply.Add("ok", document.Double(1)).Doc()
+}
+
+func (op *operation) execute() error {
+	cmd, err := op.command()
+	if err != nil {
+		return err
+	}
+	op.counters.commands[cmd.counter].Add(1)
+	if op.timeLimit = time.Duration(op.count("maxTimeMS")) * time.Millisecond; op.timeLimit > 0 && !cmd.ownsTimeLimit {
+		defer time.AfterFunc(op.timeLimit, func() { op.kill(errTimeLimit) }).Stop()
+	}
+	if op.err != nil {
+		return op.err
+	}
+	if cmd.interruptible && !op.request.NoReply {
+		defer op.connection.watchHangUp(op)()
+	}
+	if err := cmd.run(op); err != nil {
+		return err
+	}
+	return op.err
+}
+
+// command returns the row of the operation's command, having checked what that says of its use.
+func (op *operation) command() (*command, error) {
+	cmd := commands[op.name]
+	switch {
+	case cmd == nil && slices.Contains(unsupportedCommands, op.name):
+		return nil, dberr.Unsupported("the command %s", op.name)
+	case cmd == nil:
+		return nil, dberr.New(dberr.CommandNotFound, "no such command: '%s'", op.name)
+	case op.request.Legacy && !cmd.handshake:
+		return nil, dberr.New(dberr.UnsupportedOpQueryCommand, "the command %s must be sent as OP_MSG: use a newer driver", op.name)
+	case cmd.admin && op.request.Database != "admin":
+		return nil, dberr.New(dberr.Unauthorized, "%s may only be run against the admin database", op.name)
+	case cmd.handshake:
+		return cmd, nil
+	}
+	if err := catalog.CheckDatabase(op.request.Database); err != nil {
+		return nil, err
+	}
+	return cmd, op.checkFields(cmd)
+}
+
+// checkFields refuses any field that the command would otherwise ignore.
+func (op *operation) checkFields(cmd *command) error {
+	first := true
+	for name, v := range op.doc.All() {
+		switch {
+		case first, slices.Contains(cmd.fields, name):
+		case name == "autocommit" || name == "startTransaction":
+			return dberr.Unsupported("a multi-document transaction")
+		case name == "readConcern" && v.Type() == document.TypeObject && v.Doc().Get("level").Identical(document.String("snapshot")):
+			return dberr.Unsupported(`the read concern "snapshot"`)
+		case slices.Contains(genericFields, name), cmd.anyFields:
+		case slices.Contains(cmd.refused, name):
+			if v.Truthy() && (v.Type() != document.TypeObject || !v.Doc().IsEmpty()) {
+				return dberr.Unsupported("the option %s of %s", name, op.name)
+			}
+		default:
+			return dberr.New(dberr.UnknownField, "%s has no field named %q", op.name, name)
+		}
+		first = false
+	}
+	return nil
+}
+
+// genericFields are accepted by every command. Every write is on a majority's
+// disks and every read is linearizable, which meets any concern.
+var genericFields = []string{
+	"$db", "lsid", "txnNumber", "maxTimeMS", "writeConcern", "readConcern", "$readPreference", "$clusterTime", "comment",
+	"apiVersion", "apiStrict", "apiDeprecationErrors",
+}
+
+func errorReply(err error, retryable bool) document.Doc {
+	e := dberr.From(err)
+	b := document.Build().Add("ok", document.Double(0)).Str("errmsg", e.Message).Int("code", int64(e.Code)).
+		Str("codeName", e.Code.String()).Concat(e.Details)
+	if retryable && (e.Code == dberr.HostUnreachable || e.Code == dberr.ShutdownInProgress) {
+		b.Add("errorLabels", document.ArrayOf(document.String("RetryableWriteError")))
+	}
+	return b.Doc()
+}
+
+// namespace returns the collection that the command names in its first field.
+func (op *operation) namespace() string { return op.namespaceOf(op.text(op.name)) }
+
+func (op *operation) namespaceOf(collection string) string {
+	namespace := op.request.Database + "." + collection
+	if op.fail(catalog.CheckNamespace(namespace)); op.err != nil && collection == "" {
+		op.err = dberr.New(dberr.InvalidNamespace, "%s needs the name of a collection", op.name)
+	}
+	return namespace
+}
+
+// fullNamespace returns a field that holds "database.collection".
+func (op *operation) fullNamespace(field string) string {
+	namespace := op.text(field)
+	op.fail(catalog.CheckNamespace(namespace))
+	return namespace
+}
+
+// existing returns the present route of a collection that must exist. It
+// first returns whatever was wrong with the arguments read so far.
+func (op *operation) existing(namespace string) (*dispatch.Route, error) {
+	if op.err != nil {
+		return nil, op.err
+	}
+	route, err := op.cluster.Fresh(op.ctx, namespace)
+	if route == nil && err == nil {
+		return nil, dberr.New(dberr.NamespaceNotFound, "collection %s does not exist", namespace)
+	}
+	return route, err
+}
+
+func (op *operation) env(vars document.Doc) *expr.Env {
+	return &expr.Env{Ctx: op.ctx, Now: op.started, Vars: vars, Scripts: op.scripts}
+}
+
+// vars evaluates the command's let.
+func (op *operation) vars() document.Doc {
+	let := op.object("let")
+	if let.IsEmpty() {
+		return nil
+	}
+	vars, err := expr.EvalLet(let, op.env(nil))
+	op.fail(err)
+	return vars
+}

@@ -1,0 +1,194 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/mrengine"
+	"github.com/tranchedb/tranche/router/internal/dispatch"
+)
+
+// newRead makes a read of a pipeline, with the options that reading commands share.
+func (op *operation) newRead(namespace string, pipeline document.Doc) dispatch.Read {
+	return dispatch.Read{
+		Namespace: namespace, Hint: op.doc.Get("hint"), Progress: &op.progress,
+		Query: mrengine.Query{Pipeline: pipeline, Vars: op.vars(), Collation: op.collation(), Now: op.started, Collections: database{op.Server, op.request.Database}},
+	}
+}
+
+// read starts a read and hands its rows to consume, which must close them. If
+// the command is being explained, it replies with the plan instead.
+func (op *operation) read(read dispatch.Read, consume func(*mrengine.Plan, mrengine.Rows) error) error {
+	if op.err != nil {
+		return op.err
+	}
+	if op.explaining {
+		return op.explainRead(read)
+	}
+	plan, rows, err := op.start(op.ctx, read)
+	if err != nil {
+		return err
+	}
+	return consume(plan, rows)
+}
+
+// start reads a collection, or a view of the catalog.
+func (s *Server) start(ctx context.Context, read dispatch.Read) (*mrengine.Plan, mrengine.Rows, error) {
+	view, isView := strings.CutPrefix(read.Namespace, "config.")
+	if !isView {
+		return s.cluster.Read(ctx, read)
+	}
+	docs, err := s.configView(ctx, view)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s.over(ctx, read.Query, docs)
+}
+
+// over runs a query on documents that the router has made.
+func (s *Server) over(ctx context.Context, q mrengine.Query, docs []document.Doc) (*mrengine.Plan, mrengine.Rows, error) {
+	plan, err := s.engine.Plan(ctx, q)
+	if err != nil {
+		return nil, nil, err
+	}
+	rows, err := plan.Over(ctx, docs)
+	return plan, rows, err
+}
+
+// list returns the rows of a find over documents that the router has made.
+func (op *operation) list(docs []document.Doc, f mrengine.Find) (mrengine.Rows, error) {
+	if op.err != nil {
+		return nil, op.err
+	}
+	_, rows, err := op.over(op.ctx, mrengine.Query{Pipeline: f.Pipeline(), Now: op.started}, docs)
+	return rows, err
+}
+
+// database gives the stages that join their other collections.
+type database struct {
+	server *Server
+	name   string
+}
+
+// Read implements mrengine.Collections.
+func (d database) Read(ctx context.Context, collection string, q mrengine.Query) (mrengine.Rows, error) {
+	q.Collections = d
+	_, rows, err := d.server.start(ctx, dispatch.Read{Namespace: d.name + "." + collection, Query: q})
+	return rows, err
+}
+
+// each visits the documents of rows, and closes them.
+func each(rows mrengine.Rows, visit func(document.Doc) error) error {
+	defer rows.Close()
+	for {
+		row, err := rows.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = visit(row.Doc)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// replyArray puts a value of each row into an array field of the reply, which cannot be larger than a document.
+func (op *operation) replyArray(field string, rows mrengine.Rows, value func(document.Doc) document.Value, instead string) error {
+	defer op.reply.End()
+	op.reply.OpenArray(field)
+	return each(rows, func(d document.Doc) error {
+		if op.reply.Push(value(d)); op.reply.Size() > document.MaxSize {
+			return dberr.New(dberr.BSONObjectTooLarge, "the result of %s is larger than 16 MiB: %s", op.name, instead)
+		}
+		return nil
+	})
+}
+
+func find(op *operation) error {
+	f := mrengine.Find{
+		Filter: op.object("filter"), Projection: op.object("projection"), Sort: op.object("sort"),
+		Skip: op.count("skip"), Limit: op.count("limit"),
+	}
+	natural := f.Sort.Get("$natural")
+	if !natural.IsMissing() {
+		f.Sort = nil
+	}
+	batchSize := firstBatchSize(&op.arguments)
+	if op.flag("singleBatch") && !op.has("batchSize") && f.Limit > 0 {
+		batchSize = f.Limit
+	}
+	read := op.newRead(op.namespace(), f.Pipeline())
+	if read.FirstRows = int(min(batchSize, 1<<20)) + 1; !natural.IsMissing() {
+		read.Hint = document.Object(op.object("sort"))
+	}
+	return op.read(read, func(_ *mrengine.Plan, rows mrengine.Rows) error {
+		return op.openCursor(read.Namespace, rows, batchSize)
+	})
+}
+
+func count(op *operation) error {
+	limit := op.integer("limit")
+	read := op.newRead(op.namespace(), mrengine.Count(op.object("query"), op.count("skip"), max(limit, -limit, 0)))
+	return op.read(read, func(_ *mrengine.Plan, rows mrengine.Rows) error {
+		n := document.Int32(0)
+		err := each(rows, func(d document.Doc) error {
+			n = d.Get("n")
+			return nil
+		})
+		op.reply.Add("n", n)
+		return err
+	})
+}
+
+func distinct(op *operation) error {
+	op.require("key")
+	read := op.newRead(op.namespace(), mrengine.Distinct(op.object("query"), op.text("key")))
+	return op.read(read, func(_ *mrengine.Plan, rows mrengine.Rows) error {
+		return op.replyArray("values", rows, func(d document.Doc) document.Value { return d.Get("_id") }, "use aggregate with $group")
+	})
+}
+
+func explain(op *operation) error {
+	inner := op.object("explain")
+	name, _ := inner.First()
+	if cmd := commands[name]; cmd != nil && !cmd.explainable {
+		return dberr.Unsupported("explaining %s", name)
+	}
+	explained := &operation{
+		Server: op.Server, arguments: arguments{name: name, doc: inner, err: op.err},
+		request: op.request, started: op.started, ctx: op.ctx, explaining: true,
+	}
+	cmd, err := explained.command()
+	if err == nil {
+		err = cmd.run(explained)
+	}
+	op.reply.Concat(explained.reply.Doc())
+	return err
+}
+
+// explainRead replies with how a read would be run, without running it.
+func (op *operation) explainRead(read dispatch.Read) error {
+	plan, paths, err := op.cluster.Explain(op.ctx, read)
+	if err != nil {
+		return err
+	}
+	stage := "SHARD_MERGE"
+	if len(paths) <= 1 {
+		stage = [...]string{"EOF", "SINGLE_SHARD"}[len(paths)]
+	}
+	op.reply.OpenObject("queryPlanner").Str("namespace", read.Namespace).OpenObject("winningPlan").Str("stage", stage).OpenArray("shards")
+	for _, shard := range slices.Sorted(maps.Keys(paths)) {
+		op.reply.OpenObject("").Str("shardName", shard).Object("winningPlan", paths[shard]).End()
+	}
+	op.reply.End().End().End().Object("splitPipeline", plan.Explain())
+	op.replyTier(plan)
+	return nil
+}
