@@ -34,11 +34,15 @@ func TestPowerLossKeepsAcknowledgedProposals(t *testing.T) {
 		}
 
 		var writers sync.WaitGroup
-		acknowledged := make(chan uint64)
+		acknowledged, crashed := make(chan uint64), make(chan struct{})
 		for range 4 {
 			writers.Go(func() {
 				for id := ids.Add(1); g.Propose(term, proposal(id, 500)) == nil; id = ids.Add(1) {
-					acknowledged <- id
+					select {
+					case acknowledged <- id:
+					case <-crashed:
+						return
+					}
 				}
 			})
 		}
@@ -46,11 +50,8 @@ func TestPowerLossKeepsAcknowledgedProposals(t *testing.T) {
 			durable = append(durable, <-acknowledged)
 		}
 		fs = fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * (round % 3), RNG: rng})
-		go func() { writers.Wait(); close(acknowledged) }()
-		go g.cancel()
-		for id := range acknowledged {
-			_ = id
-		}
+		close(crashed)
+		writers.Wait()
 		must(t, g.Close())
 	}
 }

@@ -141,13 +141,21 @@ func (c *cluster) isolate(n *node, cut bool) {
 	}
 }
 
-// crash cuts a member's power and returns what its disk holds.
-func (c *cluster) crash(n *node) vfs.FS {
-	c.isolate(n, true)
-	image := n.fs.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
-	n.stop()
-	c.isolate(n, false)
-	return image
+// powerCycle restarts members, all at once, on only what they had synced.
+func (c *cluster) powerCycle(nodes ...*node) {
+	for _, n := range nodes {
+		c.isolate(n, true)
+	}
+	var stopping sync.WaitGroup
+	for _, n := range nodes {
+		n.fs = n.fs.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+		stopping.Go(n.stop)
+	}
+	stopping.Wait()
+	for _, n := range nodes {
+		c.isolate(n, false)
+		c.start(n.name, n.fs)
+	}
 }
 
 // running returns the members that run, but for the given ones.
@@ -247,10 +255,10 @@ func (c *cluster) staysLeaderless() {
 }
 
 // outrunLog writes until no running member's log reaches back to index.
-func (c *cluster) outrunLog(index uint64) {
+func (c *cluster) outrunLog(index uint64, except ...*node) {
 	eventually(c.t, "the logs are truncated", func() bool {
 		c.write(10, 1<<10)
-		for _, n := range c.running() {
+		for _, n := range c.running(except...) {
 			if first, _ := n.log.Bounds(); first <= index+1 {
 				return false
 			}

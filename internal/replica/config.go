@@ -26,7 +26,8 @@ type Config struct {
 	Address string
 	// Peers lists all members of a new group, this one included. Without any,
 	// the new group has one member. Join makes a new member found no group but
-	// wait for AddMember. Neither matters once the member is in a group.
+	// wait for AddMember. Neither matters once the member is in a group, but
+	// one whose disk was lost needs either, or it founds a group of its own.
 	Peers []string
 	Join  bool
 

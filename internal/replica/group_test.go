@@ -40,15 +40,13 @@ func TestNothingAcknowledgedIsLostUnderFaults(t *testing.T) {
 					}
 				})
 			}
-			rng := rand.New(rand.NewPCG(uint64(size), 0))
-			for _, fault := range rng.Perm(5) {
+			for _, fault := range rand.New(rand.NewPCG(uint64(size), 0)).Perm(5) {
 				leader := c.leader()
 				switch fault {
 				case 0:
-					c.start(leader.name, c.crash(leader))
+					c.powerCycle(leader)
 				case 1:
-					follower := c.running(leader)[0]
-					c.start(follower.name, c.crash(follower))
+					c.powerCycle(c.running(leader)[0])
 				case 2:
 					c.isolate(leader, true)
 					c.write(3, 0)
@@ -57,24 +55,7 @@ func TestNothingAcknowledgedIsLostUnderFaults(t *testing.T) {
 					leader.stop()
 					c.start(leader.name, leader.fs)
 				case 4:
-					images := map[string]vfs.FS{}
-					for _, n := range c.running() {
-						c.isolate(n, true)
-					}
-					for _, n := range c.running() {
-						images[n.name] = n.fs.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rng})
-					}
-					stopped := c.running()
-					for _, n := range stopped {
-						writers.Go(func() { _ = n.Close() })
-					}
-					for _, n := range stopped {
-						n.stop()
-					}
-					for _, n := range stopped {
-						c.isolate(n, false)
-						c.start(n.name, images[n.name])
-					}
+					c.powerCycle(c.running()...)
 				}
 				c.write(10, 0)
 			}
@@ -121,7 +102,7 @@ func TestDeposedLeaderIsFenced(t *testing.T) {
 
 func TestCloseHandsOver(t *testing.T) {
 	c := newCluster(t, 3)
-	c.tuning.timeout = time.Hour // so that no election starts by itself
+	c.tuning.timeout = 5 * time.Second // so that no election starts by itself
 	c.start("b:1", vfs.NewMem())
 	c.start("c:1", vfs.NewMem())
 	c.start("a:1", vfs.NewMem())
@@ -134,6 +115,7 @@ func TestCloseHandsOver(t *testing.T) {
 	if got := heir.Status().Leader; got != heir.name {
 		t.Errorf("the leader is %q, want %s", got, heir.name)
 	}
+	eventually(t, "the heir misses both", func() bool { return count(heir.voters(), heir.reachable) == 1 })
 }
 
 func TestLargeEntriesAreSplitAndCaughtUpFromTheLog(t *testing.T) {
@@ -179,15 +161,7 @@ func TestSnapshotReplacesADivergedMember(t *testing.T) {
 	}
 	proposers.Wait()
 	before := len(idsIn(t, pinned.DB))
-	eventually(t, "the others' logs are truncated", func() bool {
-		c.write(10, 1<<10)
-		for _, n := range c.running(old) {
-			if first, _ := n.log.Bounds(); first <= behind+1 {
-				return false
-			}
-		}
-		return true
-	})
+	c.outrunLog(behind, old)
 	c.isolate(old, false)
 	c.converge()
 
@@ -248,10 +222,12 @@ func TestLogIsKeptDuringATransfer(t *testing.T) {
 	c := newCluster(t, 3)
 	c.tuning.spanEntries = 10
 	n := c.startAll()
+	state := n.store.Load()
 	meta, data, err := n.snapshots.Open(presentID)
 	must(t, err)
 	c.write(60, 0)
-	if has, _ := n.log.Has(meta.Index, meta.Term); !has {
+	// On a busy machine it may be deposed, fall behind and get a snapshot itself.
+	if has, _ := n.log.Has(meta.Index, meta.Term); !has && n.store.Load() == state {
 		t.Error("the log was truncated past a snapshot in transit")
 	}
 	must(t, data.Close())

@@ -3,6 +3,7 @@ package replica
 import (
 	"encoding/binary"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -13,6 +14,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/goleak"
 )
+
+var showLogs = flag.Bool("logs", false, "show the members' logs")
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -95,7 +98,7 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 func testConfig(fs vfs.FS) Config {
 	logger := slog.New(slog.DiscardHandler)
-	if os.Getenv("TRANCHE_TEST_LOG") != "" {
+	if *showLogs {
 		logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
 	return Config{Name: "shard s2", Dir: "/data/member", FS: fs, Address: "here:1", MemTableSize: 1 << 20, Logger: logger}

@@ -15,7 +15,7 @@ import (
 // self is removed, and it gets the vote once it has caught up.
 func (g *Group) tendMembers(ctx context.Context, t Term) {
 	defer g.space.elsewhere.Store(nil)
-	down := map[raft.ServerID]bool{}
+	troubles := map[raft.ServerID]string{} // as last logged
 	for {
 		goal := g.raft.CommitIndex()
 		if !sleep(ctx, g.config.tuning.timeout/4) {
@@ -23,12 +23,16 @@ func (g *Group) tendMembers(ctx context.Context, t Term) {
 		}
 		g.checkMembersSpace()
 		for _, s := range g.servers() {
-			if isDown := !g.reachable(s); isDown != down[s.ID] {
-				down[s.ID] = isDown
-				g.config.Logger.Warn("a member's reachability changed", "address", hostPort(s), "reachable", !isDown)
-			}
-			if err := g.tend(ctx, t, s, goal); err != nil && ctx.Err() == nil {
-				g.config.Logger.Warn("cannot change the membership", "error", err)
+			err := g.tend(ctx, t, s, goal)
+			switch {
+			case ctx.Err() != nil:
+				return
+			case err != nil && err.Error() != troubles[s.ID]:
+				troubles[s.ID] = err.Error()
+				g.config.Logger.Warn("a member is unavailable", "address", hostPort(s), "reason", err)
+			case err == nil && troubles[s.ID] != "":
+				delete(troubles, s.ID)
+				g.config.Logger.Info("a member is back", "address", hostPort(s))
 			}
 		}
 	}
@@ -60,9 +64,9 @@ func (g *Group) tend(ctx context.Context, t Term, s raft.Server, goal uint64) er
 			return g.outcome(g.raft.AddVoter(s.ID, s.Address, 0, 0).Error())
 		})
 	}
-	successor := g.successor(ctx, s)
-	if successor == "" {
-		return nil
+	successor, err := g.candidate(ctx, hostPort(s))
+	if err != nil || successor == s.ID {
+		return err
 	}
 	return step(func() error {
 		if err := g.addNonvoter(successor, hostPort(s)); err != nil {
@@ -70,15 +74,6 @@ func (g *Group) tend(ctx context.Context, t Term, s raft.Server, goal uint64) er
 		}
 		return g.remove(s)
 	})
-}
-
-// successor returns the id of a server that has taken a member's address and
-// may take its place, or nothing.
-func (g *Group) successor(ctx context.Context, s raft.Server) raft.ServerID {
-	if id, err := g.candidate(ctx, hostPort(s)); err == nil && id != s.ID {
-		return id
-	}
-	return ""
 }
 
 // checkMembersSpace refuses writes that no majority has room for.

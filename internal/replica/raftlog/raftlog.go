@@ -6,6 +6,7 @@ package raftlog
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -54,8 +55,8 @@ func Open(fs vfs.FS, dir string, logger pebble.Logger) (*Log, error) {
 }
 
 // options suit a queue: entries arrive in key order, are seldom read, and
-// leave by range deletions that drop whole tables. Compacting them would be
-// wasted work, so the thresholds are high enough to be only a backstop.
+// leave as whole tables. Compacting them would be wasted work,
+// so the thresholds are high enough to be only a backstop.
 func options(fs vfs.FS, logger pebble.Logger) *pebble.Options {
 	o := &pebble.Options{
 		FS:                          fs,
@@ -131,7 +132,7 @@ func (l *Log) Anchor(index, term uint64) error {
 type entries struct {
 	db *pebble.DB
 
-	mu          sync.Mutex // held across writes, so that the bounds follow them in order
+	mu          sync.Mutex
 	first, last uint64
 
 	// Raft reads an entry for its metrics on a goroutine that it does not wait for.
@@ -224,11 +225,11 @@ func (s *entries) StoreLogs(logs []*raft.Log) error {
 		}
 	}
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if err := b.Commit(pebble.Sync); err != nil {
 		return err
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.first == 0 || logs[0].Index < s.first {
 		s.first = logs[0].Index
 	}
@@ -237,12 +238,12 @@ func (s *entries) StoreLogs(logs []*raft.Log) error {
 }
 
 // DeleteRange deletes a prefix or a suffix of the log, bounds included.
+//
+// A prefix is excised, which drops its tables unread. A range deletion would
+// leave them until a compaction, as Pebble looks for covered tables only below
+// level 0. Excising is safe here: there are no snapshots and no unsynced writes.
 func (s *entries) DeleteRange(from, to uint64) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.db.DeleteRange(entryKey(from), entryKey(to+1), pebble.Sync); err != nil {
-		return err
-	}
 	switch {
 	case from <= s.first && to >= s.last:
 		s.first, s.last = 0, 0
@@ -251,5 +252,9 @@ func (s *entries) DeleteRange(from, to uint64) error {
 	default:
 		s.last = min(s.last, from-1)
 	}
-	return nil
+	s.mu.Unlock()
+	if from == 0 {
+		return s.db.Excise(context.Background(), pebble.KeyRange{Start: entryKey(0), End: entryKey(to + 1)})
+	}
+	return s.db.DeleteRange(entryKey(from), entryKey(to+1), pebble.Sync)
 }
