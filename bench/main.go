@@ -1,0 +1,103 @@
+// Command bench runs workloads against Tranche and against MongoDB in turn,
+// checks that their answers agree and prints how much faster Tranche was.
+//
+//	go run ./bench --mongodb mongodb://127.0.0.1:28000 --flights flights.jsonl.gz
+//
+// It drops the database "bench" on both. docs/performance.md has the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"runtime"
+
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+
+	"github.com/tranchedb/tranche/internal/testbed"
+)
+
+var (
+	mongoURI    = flag.String("mongodb", "", "URI of the MongoDB cluster to compare with; without it, only Tranche is timed")
+	trancheURI  = flag.String("tranche", "", "URI of a Tranche cluster (default: start a router, a config server and three shards as separate processes)")
+	flightsFile = flag.String("flights", "", "gzipped JSON lines of flights; without it, the rows that need them are left out")
+	only        = flag.String("run", "", "run only the rows whose names match this pattern")
+	scale       = flag.Int("docs", 500_000, "number of generated documents")
+	memory      = flag.String("memory", "2GiB", "--memory of each shard that is started")
+)
+
+func main() {
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx)
+	if stop(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) (err error) {
+	pattern, err := regexp.Compile(*only)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "tranche-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	binary, err := testbed.Build(ctx, dir)
+	if err != nil {
+		return err
+	}
+	if *trancheURI == "" {
+		cluster, startErr := testbed.Start(ctx, testbed.Layout{Binary: binary, Dir: dir, Shards: 3, ShardFlags: []string{"--memory", *memory}})
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, cluster.Close()) }()
+		*trancheURI = cluster.URI()
+	}
+	tranche, err := connect(ctx, *trancheURI)
+	if err != nil {
+		return err
+	}
+	tranche.binary, tranche.dir = binary, dir
+	var peer *server
+	if *mongoURI != "" {
+		if peer, err = connect(ctx, *mongoURI); err != nil {
+			return err
+		}
+		fmt.Printf("MongoDB %s, ", peer.version)
+	}
+	fmt.Printf("%s, %d cores, %d generated documents\n\n", runtime.Version(), runtime.NumCPU(), *scale)
+	return compare(ctx, os.Stdout, pattern, tranche, peer)
+}
+
+func connect(ctx context.Context, uri string) (*server, error) {
+	client, err := mongo.Connect(options.Client().ApplyURI(uri).SetWriteConcern(writeconcern.Majority()))
+	if err != nil {
+		return nil, err
+	}
+	s := &server{Database: client.Database("bench"), loaded: map[*dataset]bool{}}
+	info, err := s.admin(ctx, `{"buildInfo": 1}`)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", uri, err)
+	}
+	s.version = info.Lookup("version").StringValue()
+	_, s.isTranche = info.Lookup("product").StringValueOK()
+	shards, err := s.admin(ctx, `{"listShards": 1}`)
+	if err == nil { // a lone mongod has none
+		values, _ := shards.Lookup("shards").Array().Values()
+		for _, shard := range values {
+			s.shards = append(s.shards, shard.Document().Lookup("_id").StringValue())
+		}
+	}
+	return s, s.Drop(ctx)
+}
