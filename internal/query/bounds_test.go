@@ -131,6 +131,18 @@ func TestBoundsAreNarrow(t *testing.T) {
 	}
 }
 
+func TestConditionsMayBeMetByDifferentElements(t *testing.T) {
+	p, d := parsePattern(t, json(`{"a.x":1,"a.y":1}`), nil), json(`{"a":[{"x":1,"y":1},{"x":5,"y":5}]}`)
+	var keys query.Keys
+	check(t, p.IndexKeys(d, &keys))
+	for _, spec := range doctest.Values(`{"a.x":1,"a.y":5}, {"a.x":{"$gt":2,"$lt":3}}, {"a.x":{"$all":[1,5]}}`) {
+		f := compileFilter(t, spec.Doc(), nil)
+		if !matches(t, f, d) || !slices.ContainsFunc(keys.List, f.Bounds(p, true).Ranges.Contains) {
+			t.Errorf("%s loses %s", spec, d)
+		}
+	}
+}
+
 func TestLargeProductsAreCutShort(t *testing.T) {
 	var numbers, branches []string
 	for i := range 1000 {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query/expr"
+	"github.com/tranchedb/tranche/internal/query/regex"
 )
 
 // Filter decides which documents a query matches.
@@ -141,10 +142,23 @@ func (r *run) outcome(matched bool, err error) bool {
 // on large arrays costs their product, so one match must be able to time out.
 func (r *run) step() bool {
 	const stepsPerCheck = 1 << 12
-	if r.steps++; r.steps%stepsPerCheck == 0 && r.ctx != nil && r.err == nil {
+	if r.steps++; r.steps%stepsPerCheck == 0 {
+		return r.alive()
+	}
+	return r.err == nil
+}
+
+// alive reports whether the run has neither failed nor been cancelled.
+func (r *run) alive() bool {
+	if r.err == nil && r.ctx != nil {
 		r.err = r.ctx.Err()
 	}
 	return r.err == nil
+}
+
+// search applies a regular expression, which may take seconds.
+func (r *run) search(pattern *regex.Regex, s string) bool {
+	return r.alive() && r.outcome(pattern.Match(s))
 }
 
 // A node is a filter or a part of one. Its subject is the document or, under

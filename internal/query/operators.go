@@ -293,7 +293,7 @@ func (parser) regexOptions(c clause) (node, error) {
 
 func (t *textMatch) passes(v document.Value, r *run) bool {
 	if v.Type().Class() == document.ClassString {
-		return r.err == nil && r.outcome(t.compiled.Match(v.Str()))
+		return r.search(t.compiled, v.Str())
 	}
 	return v.Identical(t.literal)
 }

@@ -99,7 +99,7 @@ func schemaPatternProperties(c keyword) (node, error) {
 		}
 		schema, err := parseSchema(c)
 		return everyMember(func(_ int, name string, v document.Value, r *run) bool {
-			return !r.outcome(pattern.Match(name)) || schema.match(v, r)
+			return !r.search(pattern, name) || schema.match(v, r)
 		}), err
 	})
 }
@@ -119,7 +119,7 @@ func schemaAdditionalProperties(c keyword) (node, error) {
 	}
 	schema, err := parseSchemaOrBool(c)
 	return everyMember(func(_ int, name string, v document.Value, r *run) bool {
-		return named[name] || slices.ContainsFunc(patterns, func(p *regex.Regex) bool { return r.outcome(p.Match(name)) }) || schema.match(v, r)
+		return named[name] || slices.ContainsFunc(patterns, func(p *regex.Regex) bool { return r.search(p, name) }) || schema.match(v, r)
 	}), err
 }
 

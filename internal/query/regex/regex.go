@@ -224,8 +224,8 @@ func literalPrefix(pattern, options string) string {
 		}
 		prefix, rest = append(prefix, c), rest[size:]
 	}
-	// A quantifier, even one behind a comment or an empty quotation, may drop the last character.
-	for _, start := range []string{"?", "*", "{", "(?#", `\Q`, `\E`} {
+	// A quantifier, even one behind something that matches nothing, may drop the last character.
+	for _, start := range []string{"?", "*", "{", "++", "(?", `\Q`, `\E`} {
 		if len(prefix) > 0 && strings.HasPrefix(rest, start) {
 			return string(prefix[:len(prefix)-1])
 		}

@@ -73,7 +73,7 @@ func TestBothEnginesFindTheSame(t *testing.T) {
 
 func TestPrefix(t *testing.T) {
 	for pattern, want := range map[string]string{
-		`^abc`: "abc", `\Aa\.b\d`: "a.b", `^abé?`: "ab", `^ab{0,1}`: "a", `^ab+`: "ab", `^ab(?#)*`: "a", `^a|b`: "", `abc`: "",
+		`^abc`: "abc", `\Aa\.b\d`: "a.b", `^abé?`: "ab", `^ab{0,1}`: "a", `^ab+`: "ab", `^ab(?#)*`: "a", `^ab(?)*`: "a", `^ab++*`: "a", `^a|b`: "", `abc`: "",
 	} {
 		if got := compile(t, pattern, "").Prefix(); got != want {
 			t.Errorf("/%s/: got %q, want %q", pattern, got, want)
