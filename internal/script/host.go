@@ -14,7 +14,6 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/interp"
 	"github.com/tranchedb/tranche/internal/script/lang"
 )
@@ -73,24 +72,4 @@ func (h *Host) parse(ctx context.Context, phase lang.Phase, source string) (*lan
 	}
 	_, err = script.Bytecode()
 	return script, err
-}
-
-// Function prepares a function, or the body or expression of a $where, for
-// one goroutine. `this` may be missing. A result is valid until the next call.
-func (h *Host) Function(ctx context.Context, source string) (func(this document.Value, args ...document.Value) (document.Value, error), error) {
-	if _, err := h.parse(ctx, lang.Function, source); err != nil {
-		return nil, err
-	}
-	var result document.Value
-	session := h.pool.Open(ctx, interp.Spec{Phase: lang.Function, Source: source}, func(_, v document.Value) error {
-		result = v
-		return nil
-	})
-	return func(this document.Value, args ...document.Value) (document.Value, error) {
-		if err := session.Call(this, document.ArrayOf(args...)); err != nil {
-			return document.Missing, err
-		}
-		err := session.Flush()
-		return result, err
-	}, nil
 }

@@ -31,17 +31,14 @@ func ParseJobFile(name, source string) (Job, error) {
 		return Job{}, fmt.Errorf("%s: %w", name, err)
 	}
 	var job Job
-	for _, part := range []struct {
-		phase lang.Phase
-		text  *string
-	}{{lang.Map, &job.Map}, {lang.Reduce, &job.Reduce}, {lang.Finalize, &job.Finalize}} {
+	for _, part := range job.parts() {
 		text := source + "\n;" + string(part.phase)
 		script, err := lang.Parse(part.phase, text)
 		switch {
 		case err != nil:
 			return Job{}, fmt.Errorf("%s: %w", name, err)
 		case script.Setup != nil:
-			*part.text = text
+			*part.source = text
 		case part.phase != lang.Finalize:
 			return Job{}, fmt.Errorf("%s does not define %s: write `function %[2]s(...) {...}` at its top level", name, part.phase)
 		}

@@ -2,11 +2,12 @@ package script
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query/accum"
+	"github.com/tranchedb/tranche/internal/script/compile"
 	"github.com/tranchedb/tranche/internal/script/fold"
-	"github.com/tranchedb/tranche/internal/script/interp"
 	"github.com/tranchedb/tranche/internal/script/lang"
 )
 
@@ -20,8 +21,9 @@ type Job struct {
 
 // Tier says how a job runs.
 type Tier struct {
+	// Compiled is set if all of the job's functions are.
 	Compiled bool
-	// Reason names the construct that the compiler declined, with its line and function.
+	// Reason names the first construct that the compiler declined, with its line and function.
 	Reason string
 }
 
@@ -29,42 +31,76 @@ type Tier struct {
 type Program struct {
 	host *Host
 	job  Job
+	tier Tier
+	// code lacks the phases that are interpreted. Map may be compiled though reduce is not.
+	code map[lang.Phase]*compile.Code
+	fold *fold.Plan // nil if reduce is no fold
 }
 
 // Compile checks a job and chooses its tier.
 func (h *Host) Compile(ctx context.Context, job Job) (*Program, error) {
-	for phase, source := range map[lang.Phase]string{lang.Map: job.Map, lang.Reduce: job.Reduce, lang.Finalize: job.Finalize} {
-		if _, err := h.parse(ctx, phase, source); err != nil {
+	job.Scope = job.Scope.Clone()
+	scope, err := h.parseScope(ctx, job.Scope)
+	if err != nil {
+		return nil, err
+	}
+	p := &Program{host: h, job: job, tier: Tier{Compiled: true}, code: map[lang.Phase]*compile.Code{}}
+	for _, part := range job.parts() {
+		if part.phase == lang.Finalize && *part.source == "" {
+			continue
+		}
+		script, err := h.parse(ctx, part.phase, *part.source)
+		if err != nil {
 			return nil, err
 		}
+		if part.phase == lang.Reduce {
+			p.fold = fold.Analyze(script, job.Scope)
+		}
+		if job.Interpret || h.interpret {
+			p.tier = Tier{Reason: "the compiler is switched off"}
+		} else if p.code[part.phase], err = compile.Compile(script, scope); err != nil && p.tier.Compiled {
+			p.tier = Tier{Reason: err.Error()}
+		}
 	}
-	return &Program{h, job}, nil
+	return p, nil
+}
+
+type part struct {
+	phase  lang.Phase
+	source *string
+}
+
+func (j *Job) parts() []part {
+	return []part{{lang.Map, &j.Map}, {lang.Reduce, &j.Reduce}, {lang.Finalize, &j.Finalize}}
+}
+
+func (h *Host) parseScope(ctx context.Context, values document.Doc) (compile.Scope, error) {
+	scope := compile.Scope{Values: values, Functions: map[string]*lang.Script{}}
+	for name, v := range values.All() {
+		if v.Type() != document.TypeCode {
+			delete(scope.Functions, name)
+			continue
+		}
+		script, err := h.parse(ctx, lang.Function, v.Str())
+		if err != nil {
+			return scope, fmt.Errorf("scope.%s: %w", name, err)
+		}
+		scope.Functions[name] = script
+	}
+	return scope, nil
 }
 
 // Tier says how the job runs.
-func (p *Program) Tier() Tier { return Tier{Reason: "the compiler is off"} }
+func (p *Program) Tier() Tier { return p.tier }
 
-// NewValues returns the state that holds one key's emitted values.
-func (p *Program) NewValues() accum.State { return &fold.Gathered{} }
+// Folds reports whether the states of NewValues combine values as they arrive.
+func (p *Program) Folds() bool { return p.fold != nil }
 
-// Mapper runs map.
-type Mapper struct{ *interp.Session }
-
-// NewMapper returns a mapper for one goroutine.
-func (p *Program) NewMapper(ctx context.Context, emit func(key, value document.Value) error) (*Mapper, error) {
-	return &Mapper{p.host.pool.Open(ctx, interp.Spec{Phase: lang.Map, Source: p.job.Map, Scope: p.job.Scope}, emit)}, nil
+// NewValues returns the state that holds one key's emitted values. Its result
+// is the array to give to Reduce, and may be larger than a document.
+func (p *Program) NewValues() accum.State {
+	if p.fold == nil {
+		return &fold.Gathered{}
+	}
+	return p.fold.New()
 }
-
-// Map runs map on d, perhaps later.
-func (m *Mapper) Map(d document.Doc) error { return m.Call(document.Object(d), document.Missing) }
-
-// Reducer runs reduce and finalize.
-type Reducer struct{ *interp.Session }
-
-// NewReducer returns a reducer for one goroutine.
-func (p *Program) NewReducer(ctx context.Context, out func(key, value document.Value) error) (*Reducer, error) {
-	return &Reducer{p.host.pool.Open(ctx, interp.Spec{Phase: lang.Reduce, Source: p.job.Reduce, Finalize: p.job.Finalize, Scope: p.job.Scope}, out)}, nil
-}
-
-// Reduce runs reduce and finalize, perhaps later.
-func (r *Reducer) Reduce(key, values document.Value) error { return r.Call(key, values) }

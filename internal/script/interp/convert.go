@@ -2,6 +2,7 @@ package interp
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -51,7 +52,7 @@ func (r *runtime) decode(v document.Value) goja.Value {
 		return must(r.vm.New(r.date, r.vm.ToValue(v.Int())))
 	case document.TypeRegex:
 		pattern, options := v.Regex()
-		return must(r.vm.New(r.regExp, r.vm.ToValue(pattern), r.vm.ToValue(only("imsu", options))))
+		return must(r.vm.New(r.regExp, r.vm.ToValue(pattern), r.vm.ToValue(lang.RegexFlags(options))))
 	case document.TypeCode:
 		return r.function(lang.Function, v.Str())
 	case document.TypeCodeWithScope:
@@ -61,18 +62,13 @@ func (r *runtime) decode(v document.Value) goja.Value {
 	return r.box(v)
 }
 
-// only returns those of the known flags that are among flags.
-func only(known, flags string) string {
-	return strings.Map(func(flag rune) rune {
-		if strings.ContainsRune(flags, flag) {
-			return flag
-		}
-		return -1
-	}, known)
-}
+// export returns the BSON for a whole key or value.
+func (r *runtime) export(v goja.Value) document.Value { return r.encode(v, false) }
 
-// export returns the BSON for a whole key, value or result.
-func (r *runtime) export(v goja.Value) document.Value {
+// exportResult is export, except that an object that the script built has its _id first.
+func (r *runtime) exportResult(v goja.Value) document.Value { return r.encode(v, true) }
+
+func (r *runtime) encode(v goja.Value, idFirst bool) document.Value {
 	leaf, container := r.leaf(v, document.TypeMissing)
 	if container == nil {
 		r.checkSize(leaf.Size())
@@ -90,7 +86,7 @@ func (r *runtime) export(v goja.Value) document.Value {
 	} else {
 		b.Reset()
 	}
-	r.fill(b, container, 1)
+	r.fill(b, container, 1, idFirst)
 	r.builders = append(r.builders, b)
 	return b.Value().Clone()
 }
@@ -130,7 +126,7 @@ func (r *runtime) objectLeaf(o *goja.Object) (document.Value, *goja.Object) {
 		return document.Date(0), nil
 	case "RegExp":
 		pattern := strings.ReplaceAll(o.Get("source").String(), "\x00", `\x00`)
-		return document.Regex(pattern, only("imsu", o.Get("flags").String())), nil
+		return document.Regex(pattern, lang.RegexFlags(o.Get("flags").String())), nil
 	case "Function":
 		return document.Code(o.String()), nil
 	}
@@ -141,7 +137,7 @@ func (r *runtime) objectLeaf(o *goja.Object) (document.Value, *goja.Object) {
 }
 
 // fill writes the contents of o to the document or array that is open in b.
-func (r *runtime) fill(b *document.Builder, o *goja.Object, depth int) {
+func (r *runtime) fill(b *document.Builder, o *goja.Object, depth int, idFirst bool) {
 	if depth > lang.MaxValueDepth {
 		r.throw(codeTooDeep, "a value contains itself, or nests more than %d levels deep", lang.MaxValueDepth)
 	}
@@ -158,7 +154,11 @@ func (r *runtime) fill(b *document.Builder, o *goja.Object, depth int) {
 			r.add(b, f.name, f.value, f.raw.Type(), depth)
 		}
 	default:
-		for _, name := range o.Keys() {
+		names := o.Keys()
+		if i := slices.Index(names, "_id"); idFirst && i > 0 {
+			names = slices.Insert(slices.Delete(names, i, i+1), 0, "_id")
+		}
+		for _, name := range names {
 			r.add(b, name, o.Get(name), document.TypeMissing, depth)
 		}
 	}
@@ -179,6 +179,6 @@ func (r *runtime) add(b *document.Builder, name string, v goja.Value, storedAs d
 	default:
 		b.OpenObject(name)
 	}
-	r.fill(b, container, depth+1)
+	r.fill(b, container, depth+1, false)
 	b.End()
 }

@@ -111,14 +111,14 @@ func (r *runtime) call(a, b document.Value) error {
 			for arg := range b.Doc().Values() {
 				args = append(args, r.decode(arg))
 			}
-			r.child.result(document.Missing, r.export(must(r.entry(this, args...))))
+			r.child.result(document.Missing, r.exportResult(must(r.entry(this, args...))))
 		})
 	}
 }
 
 func (r *runtime) reduce(key, value document.Value) error {
 	step := func(phase lang.Phase, f goja.Callable) error {
-		return r.guard(phase, key, func() { value = r.export(must(f(goja.Undefined(), r.decode(key), r.decode(value)))) })
+		return r.guard(phase, key, func() { value = r.exportResult(must(f(goja.Undefined(), r.decode(key), r.decode(value)))) })
 	}
 	err := step(lang.Reduce, r.entry)
 	if err == nil && r.finalize != nil {

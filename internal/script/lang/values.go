@@ -124,6 +124,16 @@ func Inherited(name string) bool {
 	return false
 }
 
+// RegexFlags returns those flags that both BSON and JavaScript have, in order.
+func RegexFlags(flags string) string {
+	return strings.Map(func(flag rune) rune {
+		if strings.ContainsRune(flags, flag) {
+			return flag
+		}
+		return -1
+	}, "imsu")
+}
+
 // Hex returns the digits of an object id.
 func Hex(id document.Value) string {
 	raw := id.ObjectID()

@@ -1,0 +1,234 @@
+package fold
+
+import (
+	"slices"
+
+	"github.com/dop251/goja/ast"
+
+	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/script/lang"
+)
+
+// maxWork bounds the statements and expressions that an analysis evaluates.
+const maxWork = 5000
+
+// The analysis runs reduce once, on terms in place of values. A loop over the
+// values runs its body once, and every variable or field that outlives a round
+// must come out of it as a step: its old value combined with a field of the item.
+type kind uint8
+
+const (
+	// These are the same whether or not values have been folded.
+	same   kind = iota // anything else
+	number             // a number
+	text               // a known string
+	array              // a fresh array
+	record             // an object literal, or the part of values[0] at path
+
+	// These differ.
+	values // the values' fields at path, leaving out `skipped` of them
+	length // of `of`
+	spent  // what a loop left in a variable
+
+	// These exist only in a round.
+	item    // the value's field at path
+	index   // of the item in `of`
+	carried // what cell held when the round began
+	step    // carried, combined by op with the item's field at path
+	// And these in a loop over the names of the item's field at path.
+	name
+	itemEntry   // item[name]
+	tallyEntry  // cell[name]
+	tallyOrZero // cell[name] || 0
+)
+
+type term struct {
+	kind    kind
+	path    []string
+	skipped int
+	of      *term
+	cell    *cell
+	op      operation
+	text    string
+
+	fields map[string]*cell // of a record; those of values[0] appear when they are read
+	names  []string         // of a literal, in order
+	first  bool             // the record is part of values[0]
+}
+
+// A cell is a variable or a field.
+type cell struct {
+	term  *term
+	round *round // the round that made it, or nil
+	first bool   // it is a field of values[0]
+}
+
+type scope struct {
+	parent *scope
+	cells  map[string]*cell
+}
+
+type analysis struct {
+	scope, globals *scope
+	round          *round
+	first          *term
+	// disturbed is set once code that the analysis does not follow may have
+	// changed what it knows, after which nothing more can be proved.
+	disturbed bool
+	columns   []column
+	reached   [][]string // the paths of items that were read
+	work      int
+}
+
+// noFold is what an analysis panics with when it finds no proof.
+type noFold struct{}
+
+func require(proved bool) {
+	if !proved {
+		panic(noFold{})
+	}
+}
+
+// Analyze returns the plan for a reduce function, or nil if it cannot prove one.
+func Analyze(reduce *lang.Script, jobScope document.Doc) (plan *Plan) {
+	if reduce.Entry == nil || redefinesBuiltins(reduce, jobScope) {
+		return nil
+	}
+	defer func() {
+		if failure := recover(); failure != nil && failure != (noFold{}) {
+			panic(failure)
+		}
+	}()
+	a := &analysis{globals: &scope{cells: map[string]*cell{}}, first: &term{kind: record, first: true, fields: map[string]*cell{}}}
+	a.scope = a.globals
+	a.escape(a.apply(reduce.Entry, &term{}, &term{kind: values}))
+	return a.plan()
+}
+
+// redefinesBuiltins reports whether a name that the analysis trusts may mean something else.
+func redefinesBuiltins(reduce *lang.Script, jobScope document.Doc) bool {
+	trusted := []string{"Array", "Math", "Number", "Object", "Infinity"}
+	isTrusted := func(n ast.Node) bool { return slices.Contains(trusted, lang.NameOf(n)) }
+	if slices.ContainsFunc(trusted, func(name string) bool { return !jobScope.Get(name).IsMissing() }) {
+		return true
+	}
+	var root ast.Node = reduce.Entry
+	if reduce.Setup != nil {
+		root = reduce.Setup
+	}
+	return lang.Contains(root, func(n ast.Node) bool {
+		switch n := n.(type) {
+		case *ast.Identifier:
+			return n.Name == "eval" || n.Name == "arguments" || n.Name == "globalThis"
+		case *ast.Binding:
+			return isTrusted(n.Target)
+		case *ast.FunctionLiteral:
+			return n.Name != nil && isTrusted(n.Name)
+		case *ast.AssignExpression:
+			target := n.Left
+			for dot, ok := target.(*ast.DotExpression); ok; dot, ok = target.(*ast.DotExpression) {
+				target = dot.Left
+			}
+			return isTrusted(target)
+		}
+		return false
+	})
+}
+
+func (a *analysis) plan() *Plan {
+	columns := a.columns
+	slices.SortFunc(columns, func(x, y column) int { return slices.Compare(x.path, y.path) })
+	columns = slices.CompactFunc(columns, func(x, y column) bool { return x.op == y.op && slices.Equal(x.path, y.path) })
+	require(len(columns) <= maxColumns)
+	for i := 1; i < len(columns); i++ {
+		require(sharedPrefix(columns[i-1].path, columns[i].path) < len(columns[i-1].path))
+	}
+	// Reading a field can throw, unless a guard has seen that its object exists.
+	for _, path := range a.reached {
+		parent := path[:len(path)-1]
+		require(slices.ContainsFunc(columns, func(c column) bool {
+			return len(c.path) > len(parent) && sharedPrefix(c.path, parent) == len(parent)
+		}))
+	}
+	return &Plan{columns: columns}
+}
+
+// fold records that the values are combined by op, and returns the outcome.
+func (a *analysis) fold(op operation, path []string) *term {
+	require(!a.disturbed)
+	a.columns = append(a.columns, column{path, op})
+	return &term{}
+}
+
+func (a *analysis) newCell(t *term) *cell { return &cell{term: t, round: a.round} }
+
+func (a *analysis) enter() (leave func()) {
+	outer := a.scope
+	a.scope = &scope{parent: outer, cells: map[string]*cell{}}
+	return func() { a.scope = outer }
+}
+
+func (a *analysis) find(name string) *cell {
+	for s := a.scope; s != nil; s = s.parent {
+		if c := s.cells[name]; c != nil {
+			return c
+		}
+	}
+	return nil
+}
+
+// variable returns the cell for a name, which may be a global.
+func (a *analysis) variable(name string) *cell {
+	if a.find(name) == nil {
+		a.globals.cells[name] = &cell{term: &term{}}
+	}
+	return a.find(name)
+}
+
+// escape checks that t, which leaves the analysis, does not depend on folding.
+func (a *analysis) escape(t *term) {
+	a.spend()
+	require(t.kind <= record)
+	for _, field := range t.fields {
+		a.escape(field.term)
+	}
+}
+
+func (a *analysis) spend() {
+	a.work++
+	require(a.work < maxWork)
+}
+
+// opaque accepts code that the analysis does not follow, if it can reach nothing that depends on folding.
+func (a *analysis) opaque(n ast.Node) *term {
+	require(a.round == nil)
+	reach := func(c *cell) {
+		a.escape(c.term)
+		a.disturbed = a.disturbed || c.term.kind == record || c.term.kind == array
+		if _, isExpression := n.(ast.Expression); !isExpression {
+			a.disturbed = true
+		}
+	}
+	lang.Walk(n, func(n ast.Node, _ int) bool {
+		a.spend()
+		if c := a.find(lang.NameOf(n)); c != nil {
+			reach(c)
+		}
+		switch n := n.(type) {
+		case *ast.AssignExpression, *ast.UnaryExpression, *ast.ThisExpression:
+			a.disturbed = true
+		case *ast.FunctionLiteral, *ast.ArrowFunctionLiteral:
+			a.disturbed = true
+		case *ast.CallExpression:
+			// A helper can see the variables that were not declared.
+			if _, isMethod := n.Callee.(*ast.DotExpression); !isMethod {
+				for _, c := range a.globals.cells {
+					reach(c)
+					a.disturbed = a.disturbed || c.term.kind != same
+				}
+			}
+		}
+		return true
+	})
+	return &term{}
+}

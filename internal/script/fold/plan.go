@@ -1,0 +1,76 @@
+// Package fold holds a key's emitted values, combining them early where that
+// cannot change what reduce returns.
+//
+// MongoDB runs reduce on its own results, which is wrong for a function such
+// as `return values.length`. Here reduce runs once for each key. Analyze looks
+// for proof that it uses every value but the first only by summing fields,
+// taking their minimum or maximum, or concatenating them. If so, those values
+// can be replaced by one that holds the sums and so on, and reduce is given
+// two values: the first, and that one. Guards check at run time that each value
+// has the types that the proof assumed, and from the first that does not,
+// values are kept as they are.
+package fold
+
+import (
+	"slices"
+
+	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/query/accum"
+)
+
+// maxColumns is the most fields that a plan folds.
+const maxColumns = 24
+
+type operation uint8
+
+const (
+	opSum operation = iota
+	opMin
+	opMax
+	opConcat
+	opTally // sums each field of an object, whatever their names
+)
+
+// A column is a field of the values, or with an empty path the whole of them, and how it folds.
+type column struct {
+	path []string
+	op   operation
+}
+
+// Plan says how the values of a reduce function fold. It is safe for concurrent use.
+type Plan struct {
+	columns []column // in order of path; no path is a prefix of another
+}
+
+// New returns the state of one key. Its result is the array to give to reduce.
+func (p *Plan) New() accum.State {
+	if len(p.columns) == 1 && p.columns[0].op == opSum && len(p.columns[0].path) == 0 {
+		return &total{plan: p}
+	}
+	return &state{plan: p}
+}
+
+// adds reports whether the plan relies on + being addition.
+func (p *Plan) adds() bool {
+	return slices.ContainsFunc(p.columns, func(c column) bool { return c.op == opSum || c.op == opTally })
+}
+
+// read returns the column's field of v, and whether the objects above it exist.
+func (c *column) read(v document.Value) (document.Value, bool) {
+	for _, name := range c.path {
+		if v.Type() != document.TypeObject {
+			return v, false
+		}
+		v = v.Doc().Get(name)
+	}
+	return v, true
+}
+
+// sharedPrefix returns how many names two paths start with alike.
+func sharedPrefix(a, b []string) int {
+	n := 0
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return n
+}

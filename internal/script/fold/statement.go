@@ -1,0 +1,247 @@
+package fold
+
+import (
+	"github.com/dop251/goja/ast"
+	"github.com/dop251/goja/token"
+
+	"github.com/tranchedb/tranche/internal/script/lang"
+)
+
+// apply runs a function that is written in place, and returns its result.
+func (a *analysis) apply(n ast.Expression, args ...*term) *term {
+	function := lang.AsFunction(n)
+	require(function != nil && !function.Async && !function.Generator && function.ParameterList.Rest == nil)
+	defer a.enter()()
+	for _, declaration := range function.DeclarationList {
+		for _, b := range declaration.List {
+			a.bind(b.Target, &term{})
+		}
+	}
+	require(len(function.ParameterList.List) <= len(args))
+	for i, parameter := range function.ParameterList.List {
+		require(parameter.Initializer == nil)
+		a.bind(parameter.Target, args[i])
+	}
+	for _, s := range function.Body.List {
+		_, hoisted := s.(*ast.FunctionDeclaration)
+		require(!hoisted)
+	}
+	for _, s := range function.Body.List {
+		if r, ok := s.(*ast.ReturnStatement); ok {
+			return a.evaluate(r.Argument)
+		}
+		a.execute(s)
+	}
+	return &term{}
+}
+
+// bind declares the names of a target in the present scope.
+func (a *analysis) bind(target ast.Expression, t *term) {
+	a.destructure(target, t, func(name string, t *term) { a.scope.cells[name] = a.newCell(t) })
+}
+
+// assign stores to the existing names of a target.
+func (a *analysis) assign(target ast.Expression, t *term) {
+	a.destructure(target, t, func(name string, t *term) { a.write(a.variable(name), t) })
+}
+
+func (a *analysis) destructure(target ast.Expression, t *term, store func(string, *term)) {
+	pattern, ok := target.(*ast.ObjectPattern)
+	if !ok {
+		require(lang.NameOf(target) != "")
+		store(lang.NameOf(target), t)
+		return
+	}
+	require(pattern.Rest == nil)
+	for _, p := range pattern.Properties {
+		name, inner := propertyOf(p)
+		a.destructure(inner, a.member(t, name), store)
+	}
+}
+
+// propertyOf returns the parts of a plain property of a literal or pattern.
+func propertyOf(p ast.Property) (string, ast.Expression) {
+	if short, ok := p.(*ast.PropertyShort); ok && short.Initializer == nil {
+		return lang.NameOf(short), &short.Name
+	}
+	keyed, ok := p.(*ast.PropertyKeyed)
+	require(ok && keyed.Kind == ast.PropertyKindValue)
+	key, ok := keyed.Key.(*ast.StringLiteral)
+	require(ok && !lang.Inherited(key.Value.String()))
+	return key.Value.String(), keyed.Value
+}
+
+func (a *analysis) declare(list []*ast.Binding, lexical bool) {
+	for _, b := range list {
+		if lexical {
+			a.bind(b.Target, a.evaluate(b.Initializer))
+		} else if b.Initializer != nil {
+			a.assign(b.Target, a.evaluate(b.Initializer))
+		}
+	}
+}
+
+func (a *analysis) execute(s ast.Statement) {
+	a.spend()
+	if a.round == nil && a.disturbed {
+		a.opaque(s)
+		return
+	}
+	switch s := s.(type) {
+	case *ast.EmptyStatement:
+	case *ast.ExpressionStatement:
+		a.evaluate(s.Expression)
+	case *ast.VariableStatement:
+		a.declare(s.List, false)
+	case *ast.LexicalDeclaration:
+		a.declare(s.List, true)
+	case *ast.BlockStatement:
+		defer a.enter()()
+		for _, inner := range s.List {
+			a.execute(inner)
+		}
+	case *ast.IfStatement:
+		a.branch(s)
+	case *ast.ForStatement:
+		a.counting(s)
+	case *ast.ForInStatement:
+		a.each(s, s.Into, s.Source, s.Body)
+	case *ast.ForOfStatement:
+		a.each(s, s.Into, s.Source, s.Body)
+	default:
+		a.opaque(s)
+	}
+}
+
+// only returns the one statement of a block, or s.
+func only(s ast.Statement) ast.Statement {
+	if block, ok := s.(*ast.BlockStatement); ok && len(block.List) == 1 {
+		return block.List[0]
+	}
+	return s
+}
+
+func (a *analysis) branch(s *ast.IfStatement) {
+	if a.round != nil {
+		// if (v.low < r.low) r.low = v.low
+		statement, ok := only(s.Consequent).(*ast.ExpressionStatement)
+		require(ok && s.Alternate == nil)
+		assignment, ok := statement.Expression.(*ast.AssignExpression)
+		require(ok && assignment.Operator == token.ASSIGN)
+		a.store(assignment.Left, a.choose(s.Test, assignment.Right, assignment.Left))
+		return
+	}
+	// if (values.length === 1) return values[0]
+	if r, ok := only(s.Consequent).(*ast.ReturnStatement); ok && s.Alternate == nil && isPure(r) {
+		a.escape(a.evaluate(s.Test))
+		a.escape(a.evaluate(r.Argument))
+		return
+	}
+	a.opaque(s)
+}
+
+// isPure reports whether n is sure to change nothing.
+func isPure(n ast.Node) bool {
+	return !lang.Contains(n, func(n ast.Node) bool {
+		switch n.(type) {
+		case *ast.AssignExpression, *ast.UnaryExpression, *ast.CallExpression, *ast.NewExpression:
+			return true
+		}
+		return false
+	})
+}
+
+// readsValues reports whether n names a variable that holds the values or their number.
+func (a *analysis) readsValues(n ast.Node) bool {
+	return lang.Contains(n, func(n ast.Node) bool {
+		a.spend()
+		c := a.find(lang.NameOf(n))
+		return c != nil && (c.term.kind == values || c.term.kind == length)
+	})
+}
+
+// counting follows for (i = 0; i < values.length; i++), or the same from 1.
+func (a *analysis) counting(s *ast.ForStatement) {
+	if !a.readsValues(s) {
+		a.opaque(s)
+		return
+	}
+	defer a.enter()()
+	switch start := s.Initializer.(type) {
+	case *ast.ForLoopInitializerExpression:
+		a.evaluate(start.Expression)
+	case *ast.ForLoopInitializerVarDeclList:
+		a.declare(start.List, false)
+	case *ast.ForLoopInitializerLexicalDecl:
+		a.declare(start.LexicalDeclaration.List, true)
+	}
+	test, ok := s.Test.(*ast.BinaryExpression)
+	require(ok && test.Operator == token.LESS && isPure(test))
+	name := lang.NameOf(test.Left)
+	require(name != "" && increments(s.Update, name))
+	counter, bound := a.variable(name), a.evaluate(test.Right)
+	require(bound.kind == length && counter.term.kind == number && (counter.term.text == "0" || counter.term.text == "1"))
+	source := *bound.of
+	if counter.term.text == "1" {
+		source.skipped++
+	}
+	position := &term{kind: index, of: bound.of}
+	a.loop(&source, func(*term) {
+		a.write(counter, position)
+		a.execute(s.Body)
+		again := a.evaluate(test.Right)
+		require(counter.term == position && again.kind == length && again.of == bound.of)
+	})
+}
+
+func increments(n ast.Expression, name string) bool {
+	switch n := n.(type) {
+	case *ast.UnaryExpression:
+		return n.Operator == token.INCREMENT && lang.NameOf(n.Operand) == name
+	case *ast.AssignExpression:
+		one, ok := n.Right.(*ast.NumberLiteral)
+		return ok && one.Literal == "1" && n.Operator == token.PLUS && lang.NameOf(n.Left) == name
+	}
+	return false
+}
+
+// each follows for-in and for-of.
+func (a *analysis) each(s ast.Statement, into ast.ForInto, sourceNode ast.Expression, body ast.Statement) {
+	if a.round == nil && !a.readsValues(sourceNode) {
+		a.opaque(s)
+		return
+	}
+	run := func(t *term) {
+		defer a.enter()()
+		switch into := into.(type) {
+		case *ast.ForDeclaration:
+			a.bind(into.Target, t)
+		case *ast.ForIntoVar:
+			a.assign(into.Binding.Target, t)
+		case *ast.ForIntoExpression:
+			a.assign(into.Expression, t)
+		}
+		a.execute(body)
+	}
+	_, overNames := s.(*ast.ForInStatement)
+	if object := keysOf(sourceNode); object != nil && !overNames {
+		sourceNode, overNames = object, true
+	}
+	switch source := a.evaluate(sourceNode); {
+	case a.round != nil:
+		require(overNames)
+		a.eachName(source, run)
+	case overNames:
+		a.loop(source, func(*term) { run(&term{kind: index, of: source}) })
+	default:
+		a.loop(source, run)
+	}
+}
+
+// keysOf returns x if n is Object.keys(x).
+func keysOf(n ast.Expression) ast.Expression {
+	if call, ok := n.(*ast.CallExpression); ok && pathOf(call.Callee) == "Object.keys" && len(call.ArgumentList) == 1 {
+		return call.ArgumentList[0]
+	}
+	return nil
+}
