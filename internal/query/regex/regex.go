@@ -49,6 +49,9 @@ func Compile(pattern, options string) (*Regex, error) {
 	if strings.ContainsRune(pattern, 0) {
 		return nil, dberr.New(dberr.BadValue, "a regular expression cannot contain a NUL byte")
 	}
+	if !utf8.ValidString(pattern) {
+		return nil, invalid("it is not UTF-8")
+	}
 	if rest := strings.Trim(options, "imsux"); rest != "" {
 		return nil, dberr.New(51108, "invalid flag in regex options: %q", rest[:1])
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/query/regex"
@@ -106,7 +107,7 @@ func FuzzPrefix(f *testing.F) {
 	f.Add(`\Aa\.++(?#x)?`, "a.")
 	f.Fuzz(func(t *testing.T, pattern, subject string) {
 		r, err := regex.Compile(pattern, "")
-		if err != nil {
+		if err != nil || !utf8.ValidString(subject) { // a BSON string always is
 			return
 		}
 		if match, _ := r.Find(subject); match != nil && !strings.HasPrefix(subject, r.Prefix()) {
