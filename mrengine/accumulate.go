@@ -170,8 +170,7 @@ func parseGroup(p *Plan, s stage) error {
 	if err != nil {
 		return err
 	}
-	// Counting has no collation at hand for the key of a constant.
-	if constant, ok := id.Constant(); ok && (p.env.Collation == nil || constant.IsNullish() || constant.IsNumber()) {
+	if constant, ok := id.Constant(); ok {
 		g.constantID, g.onlyCounts = nullIfMissing(constant), true
 		for name, v := range spec.All() {
 			g.onlyCounts = g.onlyCounts && (name == "_id" || v.Identical(sumOfOnes) || !v.Doc().Get("$count").IsMissing())

@@ -186,9 +186,10 @@ func readAll(in Rows, err error) (docs []document.Doc, _ error) {
 }
 
 // parse reads JSON in which ' stands for ", and names need no quotes.
-func parse(text string) document.Value {
-	text = bareName.ReplaceAllString(strings.ReplaceAll(text, "'", `"`), `$1"$2":`)
-	return document.MustParseJSON(`{"v":` + text + `}`).Get("v")
+func parse(text string) document.Value { return document.MustParseJSON(strictJSON(text)).Get("v") }
+
+func strictJSON(text string) string {
+	return `{"v":` + bareName.ReplaceAllString(strings.ReplaceAll(text, "'", `"`), `$1"$2":`) + `}`
 }
 
 var bareName = regexp.MustCompile(`([{,]\s*)([$\w.]+):`)

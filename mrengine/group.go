@@ -131,7 +131,7 @@ func (g *group) emitPartials(ctx context.Context, partials Rows, emit func(Row) 
 }
 
 // emitCount is the whole task of a group that only counts n documents.
-func (g *group) emitCount(n int64, emit func(Row) error) error {
+func (g *group) emitCount(n int64, c document.Collation, emit func(Row) error) error {
 	states, err := g.appendStates(nil, g.constantID)
 	if err != nil || n == 0 {
 		return err
@@ -141,7 +141,7 @@ func (g *group) emitCount(n int64, emit func(Row) error) error {
 			return err
 		}
 	}
-	key := document.AppendKey(nil, g.constantID, nil)
+	key := document.AppendKey(nil, g.constantID, c)
 	return emit(Row{Key: key, Doc: encodePartial(document.Build(), len(key), g.constantID, states)})
 }
 

@@ -1,6 +1,7 @@
 package mrengine
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -53,20 +54,32 @@ func (l *lookup) findEquality(condition document.Value) {
 	if operands.Type() != document.TypeArray {
 		return
 	}
-	for i, operand := range slices.Collect(operands.Doc().Values()) {
-		if operator == "$and" {
+	switch operator {
+	case "$and":
+		for operand := range operands.Doc().Values() {
 			l.findEquality(operand)
 		}
-		other := operands.Doc().At(1 - i)
-		if operator != "$eq" || operand.Type() != document.TypeString || other.Type() != document.TypeString {
-			continue
-		}
-		variable, isVariable := strings.CutPrefix(operand.Str(), "$$")
-		dotted, isPath := strings.CutPrefix(other.Str(), "$")
-		if isVariable && slices.Contains(l.let.names, variable) && isPath && !strings.Contains(dotted, "$") {
-			l.foreignPath, l.variable = dotted, variable
+	case "$eq":
+		a, b := operands.Doc().At(0), operands.Doc().At(1)
+		if a.Type() == document.TypeString && b.Type() == document.TypeString {
+			l.noteEquality(a.Str(), b.Str())
+			l.noteEquality(b.Str(), a.Str())
 		}
 	}
+}
+
+func (l *lookup) noteEquality(field, variable string) {
+	dotted, isPath := strings.CutPrefix(field, "$")
+	name, isVariable := strings.CutPrefix(variable, "$$")
+	if isPath && !strings.Contains(dotted, "$") && isVariable && slices.Contains(l.let.names, name) {
+		l.foreignPath, l.variable = dotted, name
+	}
+}
+
+// sameForAll reports whether every document surely gets the same matches.
+func (l *lookup) sameForAll() bool {
+	return l.foreignPath == "" && len(l.let.names) == 0 &&
+		!bytes.Contains(l.stages, []byte("$sample")) && !bytes.Contains(l.stages, []byte("$rand"))
 }
 
 func (l *lookup) preserves(field string) bool { return !l.as.startsWith(field) }
@@ -124,12 +137,12 @@ func (j *joining) Next() (Row, error) {
 		if err := j.join(d); err != nil {
 			return Row{}, err
 		}
-		if joined = j.array.Value(); j.foreignPath == "" && len(j.let.names) == 0 {
+		if joined = j.array.Value(); j.sameForAll() {
 			j.constant = joined
 		}
 	}
 	d = j.as.set(&j.builder, d, joined)
-	return Row{Doc: d}, checkRowSize("the result of $lookup", len(d))
+	return Row{Doc: d}, checkRowSize(lookupResult, len(d))
 }
 
 func (j *joining) readBatch() (err error) {
@@ -183,20 +196,35 @@ func (j *joining) join(d document.Doc) error {
 	if err != nil {
 		return err
 	}
-	matches, err := j.find(vars)
+	j.array.ResetArray()
+	var matches Rows
+	if len(j.values) == 0 || j.table == nil {
+		matches, err = j.find(vars)
+	} else if j.matches, err = j.table.appendMatches(j.matches[:0], j.values); err == nil {
+		if j.stages.IsEmpty() {
+			return j.collectMatches()
+		}
+		matches, err = j.refine(j.matches, vars)
+	}
 	if err != nil {
 		return err
 	}
-	return j.plan.collect(j.array.ResetArray(), matches, "the result of $lookup")
+	return j.plan.collect(&j.array, matches, lookupResult)
 }
 
-func (j *joining) find(vars document.Doc) (_ Rows, err error) {
-	if len(j.values) > 0 && j.table != nil {
-		if j.matches, err = j.table.appendMatches(j.matches[:0], j.values); err != nil {
-			return nil, err
+const lookupResult = "the result of $lookup"
+
+func (j *joining) collectMatches() error {
+	for _, d := range j.matches {
+		if err := checkRowSize(lookupResult, j.array.Push(document.Object(d)).Size()); err != nil {
+			return err
 		}
-		return j.refine(j.matches, vars)
 	}
+	return j.plan.ctx.Err()
+}
+
+// find returns the matches that no hash table can give.
+func (j *joining) find(vars document.Doc) (_ Rows, err error) {
 	if len(j.values) > 0 {
 		return j.plan.read(j.collection, j.withEquality(), vars)
 	}

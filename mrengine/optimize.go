@@ -67,9 +67,10 @@ func overtakes(s, previous stage) bool {
 		var read fieldSet
 		return ok && read.addFilter(s.spec.Doc()) && !slices.ContainsFunc(read, func(field string) bool { return !kept.preserves(field) })
 	case slice:
-		// A $skip alone gains nothing, and would keep the reshaping off the shards.
+		// A $skip alone would only keep a reshaping off the shards.
 		_, reshapes := previous.operator.(*reshape)
-		return reshapes && op.limit > 0
+		_, joins := previous.operator.(*lookup)
+		return joins || reshapes && op.limit > 0
 	default:
 		return false
 	}

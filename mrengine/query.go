@@ -66,12 +66,6 @@ func (p pipeline) unlessZero(name string, n int64) pipeline {
 	return p.stage(name, document.Int64(n))
 }
 
-// then adds the given stages.
-func (p pipeline) then(stages document.Doc) pipeline {
-	p.Concat(stages)
-	return p
-}
-
 // Find is the find command. A zero Limit is no limit.
 type Find struct {
 	Filter, Projection, Sort document.Doc

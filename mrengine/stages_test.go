@@ -3,10 +3,8 @@ package mrengine
 import (
 	"context"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
@@ -38,57 +36,63 @@ func checkEverywhere(t *testing.T, q Query, want string) {
 	}
 }
 
-func TestStages(t *testing.T) {
-	for name, c := range map[string]struct{ stages, want string }{
-		"reshaping": {`{$match: {h: 30}}, {$set: {a.b: '$h'}}, {$unset: ['tags', 'bed']}, {$replaceRoot: {newRoot: {x: '$a', id: '$_id'}}}`,
-			`{x: {b: 30}, id: 1}`},
-		"slices":            {`{$skip: 1}, {$limit: 3}, {$skip: 1}, {$project: {_id: 1}}, {$limit: 9}`, `{_id: 3}, {_id: 4}`},
-		"skip past a limit": {`{$limit: 2}, {$skip: 2}`, ``},
-		"match after limit": {`{$sort: {h: -1}}, {$limit: 2}, {$match: {bed: 'north'}}, {$project: {_id: 1}}`, `{_id: 1}`},
-		"no error from a dropped document": {`{$sort: {h: -1}}, {$project: {q: {$divide: [60, {$subtract: ['$h', 30]}]}}}, {$limit: 1}`,
-			`{_id: 5, q: 2.0}`},
-		"unwind": {`{$unwind: {path: '$tags', includeArrayIndex: 'i', preserveNullAndEmptyArrays: true}}, {$skip: 1}, {$limit: 3}, {$unset: ['bed', 'h']}`,
-			`{_id: 1, tags: 'tall', i: {$numberLong: '1'}}, {_id: 2, i: null}, {_id: 3, tags: 'herb', i: null}`},
-		"group in natural order": {`{$group: {_id: {b: '$bed'}, all: {$push: '$_id'}}}`,
-			`{_id: {b: null}, all: [5]}, {_id: {b: 'South'}, all: [2]}, {_id: {b: 'north'}, all: [1, 3]}, {_id: {b: 'south'}, all: [4]}`},
-		"group after sort": {`{$sort: {h: -1}}, {$group: {_id: 0, all: {$push: '$_id'}, top: {$first: '$h'}}}`, `{_id: 0, all: [5, 1, 3, 2, 4], top: 60}`},
-		"sortByCount":      {`{$unwind: '$tags'}, {$sortByCount: '$tags'}`, `{_id: 'herb', count: 2}, {_id: 'tall', count: 2}, {_id: null, count: 1}`},
-		"count of nothing": {`{$match: {h: 0}}, {$count: 'n'}`, ``},
-		"sample":           {`{$sample: {size: 3}}, {$group: {_id: '$_id'}}, {$count: 'n'}`, `{n: 3}`},
-		"bucket": {`{$bucket: {groupBy: '$h', boundaries: [10, 30, 60], default: 'rest'}}`,
-			`{_id: 10, count: 2}, {_id: 30, count: 1}, {_id: 'rest', count: 2}`},
-		"bucketAuto": {`{$bucketAuto: {groupBy: '$h', buckets: 2}}`, `{_id: {min: null, max: 30}, count: 3}, {_id: {min: 30, max: 60}, count: 2}`},
-		"granularity": {`{$match: {h: {$gt: 0}}}, {$bucketAuto: {groupBy: '$h', buckets: 2, granularity: '1-2-5'}}`,
-			`{_id: {min: 5.0, max: 50.0}, count: 3}, {_id: {min: 50.0, max: 100.0}, count: 1}`},
-		"powers of two": {`{$match: {h: {$gt: 0}}}, {$bucketAuto: {groupBy: '$h', buckets: 1, granularity: 'POWERSOF2'}}`, `{_id: {min: 8, max: 64}, count: 4}`},
-		"facet":         {`{$facet: {n: [{$count: 'n'}], last: [{$skip: 4}, {$project: {_id: 1}}]}}`, `{n: [{n: 5}], last: [{_id: 5}]}`},
-		"redact": {`{$limit: 1}, {$replaceWith: {k: 1, in: [{k: 1}, {k: 2}, 3]}}, {$redact: {$cond: [{$eq: ['$k', '$$ROOT.k']}, '$$DESCEND', '$$PRUNE']}}`,
-			`{k: 1, in: [{k: 1}, 3]}`},
-		"documents": {`{$documents: [{a: 2}, {a: 1}]}, {$sort: {a: 1}}`, `{a: 1}, {a: 2}`},
-		"unionWith": {`{$count: 'n'}, {$unionWith: {coll: 'beds', pipeline: [{$count: 'n'}]}}, {$unionWith: 'absent'}`, `{n: 5}, {n: 4}`},
-		"lookup": {`{$lookup: {from: 'beds', localField: 'bed', foreignField: 'drains', as: 'up'}}, {$project: {_id: '$up._id'}}`,
-			`{_id: ['south']}, {_id: []}, {_id: ['south']}, {_id: ['north']}, {_id: ['pond', null]}`},
-		"lookup by expression": {`{$lookup: {from: 'beds', let: {b: '$bed'}, pipeline: [{$match: {$expr: {$eq: ['$drains', '$$b']}}}], as: 'up'}}, {$project: {_id: '$up._id'}}`,
-			`{_id: []}, {_id: []}, {_id: []}, {_id: ['north']}, {_id: [null]}`},
-		"correlated lookup": {`{$lookup: {from: 'c', let: {h: ['$h']}, pipeline: [{$match: {$expr: {$not: {$in: ['$h', '$$h']}}}}, {$limit: 1}], as: 'o'}}, {$project: {_id: '$o._id'}}`,
-			`{_id: [2]}, {_id: [1]}, {_id: [1]}, {_id: [1]}, {_id: [1]}`},
-		"lookup then group": {`{$lookup: {from: 'beds', localField: 'bed', foreignField: '_id', as: 'b'}}, {$unwind: '$b'}, {$match: {b.sun: 4}}, {$group: {_id: '$b.sun', h: {$sum: '$h'}}}`,
-			`{_id: 4, h: 50}`},
-		"graphLookup": {`{$limit: 1}, {$graphLookup: {from: 'beds', startWith: '$bed', connectFromField: 'drains', connectToField: '_id', as: 'g', maxDepth: 2}}, {$project: {_id: '$g._id'}}`,
-			`{_id: ['north', 'south', 'pond']}`},
-		"ranks": {`{$setWindowFields: {sortBy: {tags: -1}, output: {r: {$rank: {}}, d: {$denseRank: {}}, n: {$documentNumber: {}}}}}, {$project: {r: ['$r', '$d', '$n']}}, {$limit: 3}`,
-			`{_id: 1, r: [1, 1, 1]}, {_id: 5, r: [1, 1, 2]}, {_id: 3, r: [3, 2, 3]}`},
-		"windows": {`{$match: {h: {$gt: 0}}}, {$setWindowFields: {sortBy: {_id: 1}, output: {
+var examples = map[string]struct{ stages, want string }{
+	"reshaping": {`{$match: {h: 30}}, {$set: {a.b: '$h'}}, {$unset: ['tags', 'bed']}, {$replaceRoot: {newRoot: {x: '$a', id: '$_id'}}}`,
+		`{x: {b: 30}, id: 1}`},
+	"slices":            {`{$skip: 1}, {$limit: 3}, {$skip: 1}, {$project: {_id: 1}}, {$limit: 9}`, `{_id: 3}, {_id: 4}`},
+	"skip past a limit": {`{$limit: 2}, {$skip: 2}`, ``},
+	"match after limit": {`{$sort: {h: -1}}, {$limit: 2}, {$match: {bed: 'north'}}, {$project: {_id: 1}}`, `{_id: 1}`},
+	"no error from a dropped document": {`{$sort: {h: -1}}, {$project: {q: {$divide: [60, {$subtract: ['$h', 30]}]}}}, {$limit: 1}`,
+		`{_id: 5, q: 2.0}`},
+	"unwind": {`{$unwind: {path: '$tags', includeArrayIndex: 'i', preserveNullAndEmptyArrays: true}}, {$skip: 1}, {$limit: 3}, {$unset: ['bed', 'h']}`,
+		`{_id: 1, tags: 'tall', i: {$numberLong: '1'}}, {_id: 2, i: null}, {_id: 3, tags: 'herb', i: null}`},
+	"group in natural order": {`{$group: {_id: {b: '$bed'}, all: {$push: '$_id'}}}`,
+		`{_id: {b: null}, all: [5]}, {_id: {b: 'South'}, all: [2]}, {_id: {b: 'north'}, all: [1, 3]}, {_id: {b: 'south'}, all: [4]}`},
+	"group after sort": {`{$sort: {h: -1}}, {$group: {_id: 0, all: {$push: '$_id'}, top: {$first: '$h'}}}`, `{_id: 0, all: [5, 1, 3, 2, 4], top: 60}`},
+	"sortByCount":      {`{$unwind: '$tags'}, {$sortByCount: '$tags'}`, `{_id: 'herb', count: 2}, {_id: 'tall', count: 2}, {_id: null, count: 1}`},
+	"count of nothing": {`{$match: {h: 0}}, {$count: 'n'}`, ``},
+	"sample":           {`{$sample: {size: 3}}, {$group: {_id: '$_id'}}, {$count: 'n'}`, `{n: 3}`},
+	"bucket": {`{$bucket: {groupBy: '$h', boundaries: [10, 30, 60], default: 'rest'}}`,
+		`{_id: 10, count: 2}, {_id: 30, count: 1}, {_id: 'rest', count: 2}`},
+	"bucketAuto": {`{$bucketAuto: {groupBy: '$h', buckets: 2}}`, `{_id: {min: null, max: 30}, count: 3}, {_id: {min: 30, max: 60}, count: 2}`},
+	"granularity": {`{$match: {h: {$gt: 0}}}, {$bucketAuto: {groupBy: '$h', buckets: 2, granularity: '1-2-5'}}`,
+		`{_id: {min: 5.0, max: 50.0}, count: 3}, {_id: {min: 50.0, max: 100.0}, count: 1}`},
+	"powers of two": {`{$match: {h: {$gt: 0}}}, {$bucketAuto: {groupBy: '$h', buckets: 1, granularity: 'POWERSOF2'}}`, `{_id: {min: 8, max: 64}, count: 4}`},
+	"facet":         {`{$facet: {n: [{$count: 'n'}], last: [{$skip: 4}, {$project: {_id: 1}}]}}`, `{n: [{n: 5}], last: [{_id: 5}]}`},
+	"redact": {`{$limit: 1}, {$replaceWith: {k: 1, in: [{k: 1}, {k: 2}, 3]}}, {$redact: {$cond: [{$eq: ['$k', '$$ROOT.k']}, '$$DESCEND', '$$PRUNE']}}`,
+		`{k: 1, in: [{k: 1}, 3]}`},
+	"documents": {`{$documents: [{a: 2}, {a: 1}]}, {$sort: {a: 1}}`, `{a: 1}, {a: 2}`},
+	"unionWith": {`{$count: 'n'}, {$unionWith: {coll: 'beds', pipeline: [{$count: 'n'}]}}, {$unionWith: 'absent'}`, `{n: 5}, {n: 4}`},
+	"lookup": {`{$lookup: {from: 'beds', localField: 'bed', foreignField: 'drains', as: 'up'}}, {$project: {_id: '$up._id'}}`,
+		`{_id: ['south']}, {_id: []}, {_id: ['south']}, {_id: ['north']}, {_id: ['pond', null]}`},
+	"lookup by expression": {`{$lookup: {from: 'beds', let: {b: '$bed'}, pipeline: [{$match: {$expr: {$eq: ['$drains', '$$b']}}}], as: 'up'}}, {$project: {_id: '$up._id'}}`,
+		`{_id: []}, {_id: []}, {_id: []}, {_id: ['north']}, {_id: [null]}`},
+	"correlated lookup": {`{$lookup: {from: 'c', let: {h: ['$h']}, pipeline: [{$match: {$expr: {$not: {$in: ['$h', '$$h']}}}}, {$limit: 1}], as: 'o'}}, {$project: {_id: '$o._id'}}`,
+		`{_id: [2]}, {_id: [1]}, {_id: [1]}, {_id: [1]}, {_id: [1]}`},
+	"random lookup":      {`{$lookup: {from: 'c', pipeline: [{$limit: 1}, {$project: {r: {$rand: {}}}}], as: 'o'}}, {$group: {_id: '$o'}}, {$count: 'n'}`, `{n: 5}`},
+	"lookup by position": {`{$lookup: {from: 'c', localField: 'tags', foreignField: 'tags.0', as: 'o'}}, {$limit: 1}, {$project: {_id: '$o._id'}}`, `{_id: [1, 5]}`},
+	"graphLookup of null": {`{$limit: 1}, {$graphLookup: {from: 'beds', startWith: [null, []], connectFromField: 'x', connectToField: 'drains', as: 'g'}}, {$project: {_id: '$g._id'}}`,
+		`{_id: ['pond']}`},
+	"lookup then group": {`{$lookup: {from: 'beds', localField: 'bed', foreignField: '_id', as: 'b'}}, {$unwind: '$b'}, {$match: {b.sun: 4}}, {$group: {_id: '$b.sun', h: {$sum: '$h'}}}`,
+		`{_id: 4, h: 50}`},
+	"graphLookup": {`{$limit: 1}, {$graphLookup: {from: 'beds', startWith: '$bed', connectFromField: 'drains', connectToField: '_id', as: 'g', maxDepth: 2}}, {$project: {_id: '$g._id'}}`,
+		`{_id: ['north', 'south', 'pond']}`},
+	"ranks": {`{$setWindowFields: {sortBy: {tags: -1}, output: {r: {$rank: {}}, d: {$denseRank: {}}, n: {$documentNumber: {}}}}}, {$project: {r: ['$r', '$d', '$n']}}, {$limit: 3}`,
+		`{_id: 1, r: [1, 1, 1]}, {_id: 5, r: [1, 1, 2]}, {_id: 3, r: [3, 2, 3]}`},
+	"windows": {`{$match: {h: {$gt: 0}}}, {$setWindowFields: {sortBy: {_id: 1}, output: {
 				s: {$sum: '$h', window: {range: [-1, 0]}}, p: {$shift: {output: '$h', by: -1, default: 0}}, e: {$expMovingAvg: {input: '$h', alpha: 0.5}},
 				d: {$derivative: {input: '$h'}, window: {documents: [-1, 0]}}, i: {$integral: {input: '$h'}, window: {documents: ['unbounded', 'current']}},
 				c: {$covariancePop: ['$_id', '$h'], window: {documents: [-1, 0]}}}}}, {$project: {_id: ['$s', '$p', '$e', '$d', '$i', '$c']}}`,
-			`{_id: [30, 0, 30.0, null, 0, 0.0]}, {_id: [40, 30, 20.0, -20.0, 20.0, -5.0]}, {_id: [30, 10, 20.0, 10.0, 35.0, 2.5]}, {_id: [60, 20, 40.0, 20.0, 115.0, 20.0]}`},
-		"fill": {`{$fill: {sortBy: {_id: 1}, output: {h: {method: 'linear'}, bed: {method: 'locf'}, tags: {value: 0}}}}, {$skip: 3}`,
-			`{_id: 4, bed: 'south', h: 40.0, tags: 0}, {_id: 5, h: 60, tags: ['tall', null], bed: 'south'}`},
-		"densify": {`{$project: {_id: 0, h: 1}}, {$densify: {field: 'h', range: {step: 20, bounds: 'full'}}}`, `{h: null}, {h: 10}, {h: 20}, {h: 30}, {h: 50}, {h: 60}`},
-		"densify partitions": {`{$match: {bed: 'north'}}, {$project: {_id: 0, bed: 1, h: 1}}, {$densify: {field: 'h', partitionByFields: ['bed'], range: {step: 15, bounds: [15, 60]}}}`,
-			`{bed: 'north', h: 15}, {bed: 'north', h: 20}, {bed: 'north', h: 30}, {bed: 'north', h: 45}`},
-	} {
+		`{_id: [30, 0, 30.0, null, 0, 0.0]}, {_id: [40, 30, 20.0, -20.0, 20.0, -5.0]}, {_id: [30, 10, 20.0, 10.0, 35.0, 2.5]}, {_id: [60, 20, 40.0, 20.0, 115.0, 20.0]}`},
+	"fill": {`{$fill: {sortBy: {_id: 1}, output: {h: {method: 'linear'}, bed: {method: 'locf'}, tags: {value: 0}}}}, {$skip: 3}`,
+		`{_id: 4, bed: 'south', h: 40.0, tags: 0}, {_id: 5, h: 60, tags: ['tall', null], bed: 'south'}`},
+	"densify": {`{$project: {_id: 0, h: 1}}, {$densify: {field: 'h', range: {step: 20, bounds: 'full'}}}`, `{h: null}, {h: 10}, {h: 20}, {h: 30}, {h: 50}, {h: 60}`},
+	"densify partitions": {`{$match: {bed: 'north'}}, {$project: {_id: 0, bed: 1, h: 1}}, {$densify: {field: 'h', partitionByFields: ['bed'], range: {step: 15, bounds: [15, 60]}}}`,
+		`{bed: 'north', h: 15}, {bed: 'north', h: 20}, {bed: 'north', h: 30}, {bed: 'north', h: 45}`},
+}
+
+func TestStages(t *testing.T) {
+	for name, c := range examples {
 		t.Run(name, func(t *testing.T) { checkEverywhere(t, aggregate(c.stages), c.want) })
 	}
 }
@@ -201,35 +205,4 @@ func TestCut(t *testing.T) {
 			t.Errorf("%s: resumable is %t and sort is %v", c.stages, p.Resumable(), p.Sort())
 		}
 	}
-}
-
-// FuzzPipeline checks that no pipeline panics, hangs on to memory or yields bad BSON.
-func FuzzPipeline(f *testing.F) {
-	for stages := range refusals {
-		if len(stages) < 200 && !strings.Contains(stages, "$densify") {
-			f.Add([]byte(list(stages)))
-		}
-	}
-	for _, stages := range slices.Concat(streamingStages, blockingStages) {
-		f.Add([]byte(list(stages)))
-	}
-	f.Fuzz(func(t *testing.T, stages []byte) {
-		if document.Validate(stages, document.MaxStoredDepth) != nil {
-			return
-		}
-		if _, err := UserPipeline(stages); err != nil {
-			return
-		}
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		got, err := readAll(newCluster(t, scattered, garden).Read(ctx, "c", Query{Pipeline: stages}))
-		if err != nil && dberr.From(err).Code == dberr.InternalError {
-			t.Fatal(err)
-		}
-		for _, d := range got {
-			if err := document.Validate(d, 1000); err != nil {
-				t.Fatal(err)
-			}
-		}
-	})
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"hash/maphash"
-	"io"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query/accum"
@@ -20,13 +19,13 @@ type table struct {
 	collation document.Collation
 	seed      maphash.Seed
 
-	// slots is an open-addressed index of entries[visible:], at most half full.
-	// Its length is a power of two.
+	// slots is an open-addressed index of the entries from visible on, at most
+	// half full. Its length is a power of two.
 	slots   []slot
-	entries []entry
+	pages   []page
+	count   int // of entries
 	visible int
-	states  []accum.State // width for each entry
-	width   int
+	width   int // states in each entry
 	arena   rows.Arena
 	origins [][]byte // the key that starts each split
 	key     []byte
@@ -43,15 +42,23 @@ type slot struct {
 	entry uint32 // its index plus one; zero in an empty slot
 }
 
+// A page is pageSize entries, or fewer in the last, and their states. Pages let
+// a table grow without copying.
+type page struct {
+	entries []entry
+	states  []accum.State
+}
+
 type entry struct {
-	key    []byte
 	id     document.Value
+	key    []byte // nil for a plain string
 	origin int
 }
 
 const (
 	leastSlots    = 16
-	entryOverhead = 56 + 16 // an entry and its rows.Position
+	pageSize      = 1024
+	entryOverhead = 56
 	stateOverhead = 16
 	// largestStates keeps a partial row small enough to travel, even if the budget has room.
 	largestStates = 16 << 20
@@ -70,7 +77,7 @@ func (t *table) startSplit(firstKey []byte, apart bool) {
 	t.origins = append(t.origins, bytes.Clone(firstKey))
 	if apart {
 		clear(t.slots)
-		t.visible = len(t.entries)
+		t.visible = t.count
 	}
 }
 
@@ -88,32 +95,41 @@ func (t *table) find(id document.Value) ([]accum.State, error) {
 	mask := uint32(len(t.slots) - 1)
 	for i := hash & mask; t.slots[i].entry != 0; i = (i + 1) & mask {
 		if s := t.slots[i]; s.hash == hash {
-			e := &t.entries[s.entry-1]
+			e, states := t.entry(int(s.entry - 1))
 			if plain && e.id.Str() == id.Str() || !plain && bytes.Equal(e.key, t.key) {
-				return t.statesOf(int(s.entry - 1)), nil
+				return states, nil
 			}
 		}
 	}
-	if plain {
-		t.key = document.AppendKey(t.key[:0], id, nil)
+	e := entry{id: t.arena.Value(id), origin: len(t.origins) - 1}
+	if !plain {
+		e.key = t.arena.Copy(t.key)
 	}
-	return t.insert(hash, id)
+	return t.insert(hash, e)
 }
 
 // plainBit is set in the hashes of strings that are compared by their bytes.
 const plainBit = 1 << 31
 
-func (t *table) statesOf(i int) []accum.State { return t.states[i*t.width : (i+1)*t.width] }
+func (t *table) entry(i int) (*entry, []accum.State) {
+	p, i := &t.pages[uint(i)/pageSize], int(uint(i)%pageSize)
+	return &p.entries[i], p.states[i*t.width : (i+1)*t.width]
+}
 
-func (t *table) insert(hash uint32, id document.Value) ([]accum.State, error) {
-	id = t.arena.Value(id)
-	states, err := t.reduction.appendStates(t.states, id)
+func (t *table) insert(hash uint32, e entry) ([]accum.State, error) {
+	if t.count%pageSize == 0 {
+		room := min(t.count, pageSize) // the first page starts small
+		t.pages = append(t.pages, page{make([]entry, 0, room), make([]accum.State, 0, room*t.width)})
+	}
+	p := &t.pages[len(t.pages)-1]
+	all, err := t.reduction.appendStates(p.states, e.id)
 	if err != nil {
 		return nil, err
 	}
-	t.width, t.states = len(states)-len(t.states), states
-	t.entries = append(t.entries, entry{key: t.arena.Copy(t.key), id: id, origin: len(t.origins) - 1})
-	if 2*(len(t.entries)-t.visible) > len(t.slots) {
+	states := all[len(p.states):]
+	p.entries, p.states, t.width = append(p.entries, e), all, len(states)
+	t.count++
+	if 2*(t.count-t.visible) > len(t.slots) {
 		old := t.slots
 		t.slots = make([]slot, 2*len(old))
 		for _, s := range old {
@@ -122,9 +138,8 @@ func (t *table) insert(hash uint32, id document.Value) ([]accum.State, error) {
 			}
 		}
 	}
-	t.place(slot{hash, uint32(len(t.entries))})
-	states = t.statesOf(len(t.entries) - 1)
-	t.allowance -= 2*len(t.key) + entryOverhead + sizeOf(states)
+	t.place(slot{hash, uint32(t.count)})
+	t.allowance -= e.id.Size() + len(e.key) + entryOverhead + sizeOf(states)
 	return states, nil
 }
 
@@ -153,9 +168,10 @@ func (t *table) grew(size int) error {
 }
 
 func (t *table) measure() error {
-	size, largest := t.arena.Size()+8*len(t.slots)+entryOverhead*cap(t.entries), 0
-	for i := range t.entries {
-		n := sizeOf(t.statesOf(i))
+	size, largest := t.arena.Size()+8*len(t.slots)+entryOverhead*t.count, 0
+	for i := range t.count {
+		_, states := t.entry(i)
+		n := sizeOf(states)
 		size, largest = size+n, max(largest, n)
 	}
 	if t.runs.Hold(size) && (largest < largestStates || !t.runs.CanSpill()) {
@@ -168,21 +184,25 @@ func (t *table) measure() error {
 
 // drain empties the table into a stream of sorted partial rows.
 func (t *table) drain() Rows {
-	full := *t
-	t.slots, t.entries, t.visible, t.states, t.arena = make([]slot, leastSlots), nil, 0, nil, rows.Arena{}
-	// Entries with one key were added in the order of their origins.
-	order := rows.Order(len(full.entries), func(i int) []byte { return full.entries[i].key })
-	var key []byte
+	var partials rows.Buffer
 	var b document.Builder
-	return rows.New(func() (Row, error) {
-		if len(order) == 0 {
-			return Row{}, io.EOF
+	t.slots, t.arena = make([]slot, leastSlots), rows.Arena{}
+	for i := range t.count {
+		e, states := t.entry(i)
+		if t.key = append(t.key[:0], e.key...); e.key == nil {
+			t.key = document.AppendKey(t.key, e.id, nil)
 		}
-		i := order[0].Index
-		e := &full.entries[i]
-		order, key = order[1:], append(append(key[:0], e.key...), full.origins[e.origin]...)
-		return Row{Key: key, Doc: encodePartial(&b, len(e.key), e.id, full.statesOf(i))}, nil
-	}, func() {})
+		d := encodePartial(&b, len(t.key), e.id, states)
+		t.key = append(t.key, t.origins[e.origin]...)
+		partials.Add(Row{Key: t.key, Doc: d})
+		// The table shrinks as the rows grow.
+		clear(states)
+		if (i+1)%pageSize == 0 {
+			t.pages[i/pageSize] = page{}
+		}
+	}
+	t.pages, t.count, t.visible = nil, 0, 0
+	return partials.Sorted()
 }
 
 // sorted returns all the partial rows, which are valid until close.

@@ -25,7 +25,7 @@ func (p *Plan) RunTask(ctx context.Context, in Input, emit func(Row) error) (err
 	s := &p.shard
 	if s.group != nil && s.group.onlyCounts && len(s.steps) == 0 && in.Count != nil {
 		if n, known := in.Count(); known {
-			return s.group.emitCount(n, emit)
+			return s.group.emitCount(n, p.env.Collation, emit)
 		}
 	}
 	if s.group != nil || s.sort != nil && (!in.Sorted || p.Sort() == nil) {

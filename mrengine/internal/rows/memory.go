@@ -57,11 +57,13 @@ type Arena struct {
 // Size returns the number of bytes that the arena has allocated.
 func (a *Arena) Size() int { return a.size }
 
+// nextBlock returns the size of the next block for a holder of size bytes.
+func nextBlock(size int) int { return min(max(size/4, 256), 256<<10) }
+
 // reserve returns an empty slice with room for exactly n bytes.
 func (a *Arena) reserve(n int) []byte {
-	const leastBlock, greatestBlock = 256, 256 << 10
 	if n > cap(a.free) {
-		block := min(max(a.size/4, leastBlock), greatestBlock)
+		block := nextBlock(a.size)
 		if n > block/2 {
 			a.size += n
 			return make([]byte, 0, n)

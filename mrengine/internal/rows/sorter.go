@@ -2,21 +2,16 @@ package rows
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"encoding/binary"
-	"io"
-	"slices"
 )
 
 // Sorter sorts rows by key, keeping rows with equal keys in the order they came.
-// Given rows without keys, it is a buffer that can spill.
+// Given rows without keys, it is a list that can spill.
 type Sorter struct {
-	ctx   context.Context
-	runs  Runs
-	limit int64
-	rows  []Row
-	arena Arena
+	ctx    context.Context
+	runs   Runs
+	limit  int64
+	buffer Buffer
 	// cutoff is the key of a row that has limit-1 rows before it, once there is one.
 	cutoff    []byte
 	nextCheck int
@@ -32,97 +27,38 @@ func (s *Sorter) Wants(key []byte) bool { return s.cutoff == nil || bytes.Compar
 
 // Add adds a copy of row.
 func (s *Sorter) Add(row Row) error {
-	const rowOverhead = 48 + 16 // a Row and its Position
 	const leastTrimmed = 64
-	s.keep(row)
-	if s.limit > 0 && int64(len(s.rows))-s.limit >= max(s.limit, leastTrimmed) {
+	s.buffer.Add(row)
+	if s.limit > 0 && int64(s.buffer.Len())-s.limit >= max(s.limit, leastTrimmed) {
 		s.trim()
 	}
-	size := s.arena.Size() + len(s.rows)*rowOverhead
+	size := s.buffer.Size()
 	if size < s.nextCheck {
 		return nil
 	}
 	if s.nextCheck = size + s.runs.budget.Step(); s.runs.Hold(size) {
 		return nil
 	}
-	run := s.inMemory()
-	s.rows, s.arena, s.nextCheck = nil, Arena{}, 0
+	run := Slice(s.buffer.Sorted(), 0, s.limit)
+	s.buffer, s.nextCheck = Buffer{}, 0
 	return s.runs.Spill(s.ctx, run)
 }
 
-func (s *Sorter) keep(row Row) {
-	s.rows = append(s.rows, Row{s.arena.Copy(row.Key), s.arena.Copy(row.Doc)})
-}
-
 // trim drops the rows past the limit. It runs once per limit rows added, which
-// costs no more than a heap and lets the rows live in an arena.
+// costs no more than a heap and lets the rows lie end to end.
 func (s *Sorter) trim() {
-	all := s.rows
-	s.rows, s.arena = make([]Row, 0, len(all)), Arena{}
-	for _, p := range orderRows(all)[:s.limit] {
-		s.keep(all[p.Index])
+	var kept Buffer
+	var row Row
+	for _, p := range s.buffer.order()[:s.limit] {
+		row = s.buffer.at(p)
+		kept.Add(row)
 	}
-	s.cutoff = s.rows[s.limit-1].Key
+	s.buffer, s.cutoff = kept, append(s.cutoff[:0], row.Key...)
 }
 
-// inMemory returns the rows that have not been spilled, sorted.
-func (s *Sorter) inMemory() Rows {
-	all, order := s.rows, orderRows(s.rows)
-	return New(func() (Row, error) {
-		if len(order) == 0 {
-			return Row{}, io.EOF
-		}
-		row := all[order[0].Index]
-		order = order[1:]
-		return row, nil
-	}, func() {})
-}
-
-// Sorted returns the result, which is valid until Close. It may be
-// called again, but nothing more may be added.
-func (s *Sorter) Sorted() Rows { return Slice(s.runs.MergeWith(s.inMemory()), 0, s.limit) }
+// Sorted returns the result, which is valid until Close. It may be called
+// again, but nothing more may be added.
+func (s *Sorter) Sorted() Rows { return Slice(s.runs.MergeWith(s.buffer.Sorted()), 0, s.limit) }
 
 // Close frees the sorter's memory and files.
 func (s *Sorter) Close() { s.runs.Close() }
-
-func orderRows(all []Row) []Position {
-	return Order(len(all), func(i int) []byte { return all[i].Key })
-}
-
-// Position is one place in a sorted order.
-type Position struct {
-	abbreviation uint64
-	Index        int
-}
-
-// Order returns the indexes below n in the order of their keys, equal keys by
-// index. Most comparisons look only at a copy of the eight bytes that follow
-// the prefix that all keys share, and so never leave the processor's cache.
-func Order(n int, key func(int) []byte) []Position {
-	if n == 0 {
-		return nil
-	}
-	shared := key(0)
-	for i := 1; i < n && len(shared) > 0; i++ {
-		if k := key(i); !bytes.HasPrefix(k, shared) {
-			same := 0
-			for same < len(k) && k[same] == shared[same] {
-				same++
-			}
-			shared = shared[:same]
-		}
-	}
-	order := make([]Position, n)
-	for i := range order {
-		var head [8]byte
-		copy(head[:], key(i)[len(shared):])
-		order[i] = Position{binary.BigEndian.Uint64(head[:]), i}
-	}
-	slices.SortFunc(order, func(a, b Position) int {
-		if a.abbreviation != b.abbreviation {
-			return cmp.Compare(a.abbreviation, b.abbreviation)
-		}
-		return cmp.Or(bytes.Compare(key(a.Index), key(b.Index)), a.Index-b.Index)
-	})
-	return order
-}

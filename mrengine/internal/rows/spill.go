@@ -3,7 +3,6 @@ package rows
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -30,7 +29,6 @@ const (
 	// buffers of the final merge grow with the logarithm of the input.
 	fanIn      = 32
 	bufferSize = 32 << 10
-	headerSize = 8 // the lengths of a row's key and document
 )
 
 // Runs is the memory account of one sort or group, and the sorted runs that it
@@ -88,12 +86,11 @@ func (r *Runs) write(ctx context.Context, sorted Rows, level int) error {
 		r.file = file
 	}
 	w, start := bufio.NewWriterSize(r.file, bufferSize), r.size
-	var header [headerSize]byte
+	var header []byte
 	err := Each(ctx, sorted, func(row Row) error {
-		binary.LittleEndian.PutUint32(header[:], uint32(len(row.Key)))
-		binary.LittleEndian.PutUint32(header[4:], uint32(len(row.Doc)))
+		header = appendHeader(header[:0], row)
 		r.size += int64(headerSize + len(row.Key) + len(row.Doc))
-		_, _ = w.Write(header[:]) // a bufio.Writer repeats its first error
+		_, _ = w.Write(header) // a bufio.Writer repeats its first error
 		_, _ = w.Write(row.Key)
 		_, err := w.Write(row.Doc)
 		return err
@@ -143,7 +140,7 @@ func (r *runReader) Next() (Row, error) {
 	if err := r.fill(headerSize); err != nil {
 		return Row{}, err
 	}
-	key, doc := int(binary.LittleEndian.Uint32(r.buf)), int(binary.LittleEndian.Uint32(r.buf[4:]))
+	key, doc := readHeader(r.buf)
 	if err := r.fill(key + doc); err != nil {
 		return Row{}, err
 	}
