@@ -99,8 +99,10 @@ func (p *peer) disconnectLocked() {
 	for _, s := range p.idle {
 		s.cancel()
 	}
-	if p.conn != nil {
-		p.conn.Close()
+	if conn := p.conn; conn != nil {
+		// Closing waits for seconds on a peer that reads nothing. Transport.Close
+		// disconnects every peer before it waits, so this is never too late.
+		p.t.workers.Go(func() { conn.Close() })
 	}
 	p.conn, p.idle, p.contact.Reachable = nil, nil, false
 }
