@@ -57,6 +57,9 @@ func (s *Server) Check(ctx context.Context, _ *rpc.Empty) (*rpc.CheckReply, erro
 func (c *checker) ownership(definition *catalog.Collection) error {
 	now := c.now()
 	chunks := now.chunks[definition.Id]
+	if definition.IsView() {
+		return nil
+	}
 	if !chunks.Tiles() {
 		c.problem("%s: the chunks do not tile the key space", definition.Namespace)
 		return nil

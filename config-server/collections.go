@@ -57,6 +57,9 @@ func stage(c *catalog.Collection, beside string) {
 
 // create makes a new collection whose chunks are divided at the given bounds.
 func (l *leader) create(c *catalog.Collection, bounds []*catalog.Bound) error {
+	if c.IsView() {
+		return l.change(&stored.Change{Define: []*catalog.Collection{c}, FirstChunks: &stored.Chunks{}})
+	}
 	schema, err := catalog.NewSchema(c)
 	if err != nil {
 		return err
@@ -124,6 +127,19 @@ func (l *leader) drop(ctx context.Context, id uint64) error {
 	return l.redefining(ctx, id, func(*catalog.Collection) error { return l.change(&stored.Change{Retire: []uint64{id}}) })
 }
 
+// ModifyCollection implements rpc.ConfigServer.
+func (s *Server) ModifyCollection(ctx context.Context, request *rpc.ModifyRequest) (*rpc.Empty, error) {
+	return perform(ctx, s, func(l *leader) error {
+		return l.redefining(ctx, request.Collection, func(c *catalog.Collection) error {
+			next, err := c.Modified(request.Changes)
+			if err != nil {
+				return err
+			}
+			return l.redefine(next)
+		})
+	})
+}
+
 // RenameCollection implements rpc.ConfigServer.
 func (s *Server) RenameCollection(ctx context.Context, request *rpc.RenameRequest) (*rpc.Empty, error) {
 	both := func(c *catalog.Collection, _ catalog.ChunkMap) []lock {
@@ -135,7 +151,7 @@ func (s *Server) RenameCollection(ctx context.Context, request *rpc.RenameReques
 			switch {
 			case target.GetId() == c.Id:
 				return nil
-			case target != nil && !request.DropTarget:
+			case target != nil && (!request.DropTarget || target.IsView()):
 				return dberr.New(dberr.NamespaceExists, "cannot rename %s: %s already exists", c.Namespace, request.To)
 			}
 			return l.change(replacement(c, request.To, target))

@@ -62,7 +62,9 @@ func (l *leader) rewrite(source, target *catalog.Collection) error {
 	}
 	stage(target, source.Namespace)
 	if err := l.fill(source, target); err != nil {
-		if dberr.Is(err, dberr.DuplicateKey) {
+		if dberr.Is(err, dberr.ShardKeyNotFound) {
+			err = dberr.New(dberr.InvalidOptions, "cannot shard %s on %s: %v", source.Namespace, document.Doc(target.Key), err)
+		} else if dberr.Is(err, dberr.DuplicateKey) {
 			err = dberr.New(dberr.DuplicateKey, "cannot shard %s on %s, since documents would collide: %v", source.Namespace, document.Doc(target.Key), err)
 		}
 		return errors.Join(err, l.abandonRewrite(source.Id))

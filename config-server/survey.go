@@ -41,7 +41,7 @@ func (l *leader) survey(ctx context.Context, previous *survey) *survey {
 		})
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.state.collections)) {
-		if c := s.state.collections[id]; c.RewriteOf == 0 {
+		if c := s.state.collections[id]; c.RewriteOf == 0 && !c.IsView() {
 			s.add(c, l.chunkSizeOf(c), previous.collection(id), l.rounds.indivisibleIn(id))
 		}
 	}

@@ -3,6 +3,7 @@ package router
 import (
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/mrengine"
 )
 
@@ -15,7 +16,10 @@ var sourceStages = map[string]func(op *operation, namespace string, options argu
 
 func aggregate(op *operation) error {
 	op.require("pipeline")
-	if op.explaining = op.explaining || op.flag("explain"); !op.explaining && !op.has("cursor") {
+	if op.flag("explain") {
+		op.explaining = max(op.explaining, rpc.Task_PLAN)
+	}
+	if op.explaining == rpc.Task_NO && !op.has("cursor") {
 		op.fail(dberr.New(dberr.FailedToParse, "aggregate needs the cursor option"))
 	}
 	namespace := op.request.Database + ".$cmd.aggregate"
@@ -38,7 +42,7 @@ func aggregate(op *operation) error {
 	read.FirstRows = int(min(batchSize, 1<<20)) + 1
 	consume := func(plan *mrengine.Plan, rows mrengine.Rows) error {
 		if out := plan.Output(); out != nil {
-			if err := op.writeStage(out, rows); err != nil {
+			if err := op.writeStage(out, read.Query, rows); err != nil {
 				return err
 			}
 			if rows, err = op.list(nil, mrengine.Find{}); err != nil {

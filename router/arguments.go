@@ -7,6 +7,7 @@ import (
 	"github.com/tranchedb/tranche/internal/collation"
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
 
 // arguments reads the fields of a command, or of a statement in one. A field
@@ -137,4 +138,10 @@ func textArray(list []string) document.Value {
 		b.Push(document.String(s))
 	}
 	return b.Value()
+}
+
+// hint reads the options that choose an index.
+func (a *arguments) hint() document.Doc {
+	index := a.typed("hint", "an index's name or key pattern", ofType(document.TypeString, document.TypeObject))
+	return dispatch.Hint(index, a.object("min"), a.object("max"))
 }

@@ -2,6 +2,7 @@ package router
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/tranchedb/tranche/internal/catalog"
@@ -9,21 +10,31 @@ import (
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/mrengine"
+	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
+
+// options returns the fields of the command that are neither its name nor generic.
+func (op *operation) options(ignored func(name string, v document.Value) bool) document.Doc {
+	var b document.Builder
+	for name, v := range op.doc.All() {
+		if name != op.name && !slices.Contains(genericFields, name) && (ignored == nil || !ignored(name, v)) {
+			b.Add(name, v)
+		}
+	}
+	return b.Doc()
+}
 
 func create(op *operation) error {
 	namespace := op.namespace()
-	var given document.Builder
-	for name, v := range op.doc.All() {
-		// A dump names the _id index, which follows from the collation.
-		if name != op.name && name != "idIndex" && !slices.Contains(genericFields, name) && (name != "capped" || v.Truthy()) {
-			given.Add(name, v)
-		}
-	}
-	options, err := catalog.ParseOptions(given.Doc())
+	options, err := catalog.ParseOptions(op.options(func(name string, v document.Value) bool {
+		return name == "idIndex" || name == "capped" && !v.Truthy() // the _id index follows from the collation
+	}))
 	op.fail(err)
 	if op.fail(catalog.CheckWritable(namespace)); op.err != nil {
 		return op.err
+	}
+	if err := op.checkView(catalog.NewCollection(namespace, options)); err != nil {
+		return err
 	}
 	reply, err := op.cluster.Config.CreateCollection(op.ctx, &rpc.CreateRequest{Namespace: namespace, Options: options})
 	if err != nil {
@@ -35,8 +46,51 @@ func create(op *operation) error {
 	return nil
 }
 
+// checkView refuses a view whose pipeline is invalid or writes, or that would rest on itself.
+func (op *operation) checkView(c *catalog.Collection) error {
+	if !c.IsView() {
+		return nil
+	}
+	source, stages := c.View()
+	pipeline, err := mrengine.UserPipeline(stages)
+	if err := cmp.Or(err, catalog.CheckNamespace(source)); err != nil {
+		return err
+	}
+	plan, err := op.engine.Plan(op.ctx, op.newRead(source, pipeline).Query)
+	if err != nil {
+		return err
+	}
+	if plan.Output() != nil {
+		return dberr.New(dberr.OptionNotSupportedOnView, "a view cannot have %s", plan.Output().Stage)
+	}
+	for depth := 1; source != c.Namespace && depth < dispatch.MaxViewDepth; depth++ {
+		route, err := op.cluster.Fresh(op.ctx, source)
+		if route == nil || !route.IsView() {
+			return err
+		}
+		source, _ = route.View()
+	}
+	return dispatch.ErrTooDeep
+}
+
+func collMod(op *operation) error {
+	route, err := op.existingOrView(op.namespace())
+	if err != nil {
+		return err
+	}
+	changes := op.options(nil)
+	modified, err := route.Modified(changes)
+	if err == nil {
+		err = op.checkView(modified)
+	}
+	if err == nil {
+		_, err = op.cluster.Config.ModifyCollection(op.ctx, &rpc.ModifyRequest{Collection: route.Id, Changes: changes})
+	}
+	return err
+}
+
 func drop(op *operation) error {
-	route, err := op.existing(op.namespace())
+	route, err := op.existingOrView(op.namespace())
 	if err == nil {
 		err = op.dropCollection(route.Collection)
 	}
@@ -53,7 +107,7 @@ func (op *operation) dropCollection(c *catalog.Collection) error {
 		return err
 	}
 	now, err := op.cluster.Fresh(op.ctx, c.Namespace)
-	if now != nil && bytes.Equal(now.Uuid, c.Uuid) { // a new shard key has given it another id
+	if now != nil && !now.IsView() && bytes.Equal(now.Uuid, c.Uuid) { // a new shard key has given it another id
 		return op.dropCollection(now.Collection)
 	}
 	return err
@@ -101,6 +155,10 @@ func listCollections(op *operation) error {
 	for _, described := range d.Collections {
 		c := described.Collection
 		_, name := catalog.SplitNamespace(c.Namespace)
+		if c.IsView() {
+			docs = append(docs, document.Build().Str("name", name).Str("type", "view").Object("options", c.Options).OpenObject("info").Bool("readOnly", true).Doc())
+			continue
+		}
 		docs = append(docs, document.Build().Str("name", name).Str("type", "collection").OpenObject("options").Concat(c.Options).End().
 			OpenObject("info").Bool("readOnly", false).Add("uuid", document.Binary(document.SubtypeUUID, c.Uuid)).End().
 			Object("idIndex", c.IndexNamed(catalog.IDIndex).Spec).Doc())

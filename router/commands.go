@@ -42,8 +42,8 @@ func init() { // explain runs other commands, so the table cannot be an initiali
 
 		"find": {
 			run: find, counter: countQuery, interruptible: true, explainable: true,
-			fields:  f("filter projection sort skip limit batchSize singleBatch hint collation let noCursorTimeout allowDiskUse oplogReplay allowPartialResults"),
-			refused: f("tailable awaitData min max returnKey showRecordId"),
+			fields:  f("filter projection sort skip limit batchSize singleBatch hint min max collation let noCursorTimeout allowDiskUse oplogReplay allowPartialResults"),
+			refused: f("tailable awaitData returnKey showRecordId"),
 		},
 		"count":    {run: count, interruptible: true, explainable: true, fields: f("query skip limit hint collation fields")},
 		"distinct": {run: distinct, interruptible: true, explainable: true, fields: f("key query hint collation")},
@@ -60,15 +60,16 @@ func init() { // explain runs other commands, so the table cannot be an initiali
 		"killCursors": {run: killCursors, fields: f("cursors")},
 
 		"insert":    {run: insert, counter: countInsert, fields: f(writeFields + "documents")},
-		"update":    {run: update, counter: countUpdate, fields: f(writeFields + "updates let")},
-		"delete":    {run: remove, counter: countDelete, fields: f("ordered deletes let")},
+		"update":    {run: update, counter: countUpdate, explainable: true, fields: f(writeFields + "updates let")},
+		"delete":    {run: remove, counter: countDelete, explainable: true, fields: f("ordered deletes let")},
 		"bulkWrite": {run: bulkWrite, admin: true, fields: f(writeFields + "ops nsInfo let errorsOnly cursor")},
 		"findAndModify findandmodify": {
-			run:    findAndModify,
+			run: findAndModify, explainable: true,
 			fields: f(writeFields + "query sort remove update new fields upsert arrayFilters collation hint let"),
 		},
 
 		"create":           {run: create, anyFields: true},
+		"collMod":          {run: collMod, anyFields: true},
 		"drop":             {run: drop},
 		"dropDatabase":     {run: dropDatabase},
 		"renameCollection": {run: renameCollection, admin: true, fields: f("to dropTarget stayTemp")},
@@ -115,7 +116,7 @@ func init() { // explain runs other commands, so the table cannot be an initiali
 }
 
 // unsupportedCommands are MongoDB's commands that applications are likely to try.
-var unsupportedCommands = strings.Fields(`commitTransaction abortTransaction collMod convertToCapped refineCollectionShardKey
+var unsupportedCommands = strings.Fields(`commitTransaction abortTransaction convertToCapped refineCollectionShardKey
 	saslStart saslContinue authenticate createUser updateUser dropUser usersInfo createRole rolesInfo createSearchIndexes`)
 
 func nothing(*operation) error { return nil }

@@ -42,7 +42,7 @@ var configViews = map[string]func(s *Server, d *rpc.Description, add func(*docum
 		}
 	},
 	"collections": func(_ *Server, d *rpc.Description, add func(*document.Builder)) {
-		for _, described := range d.Collections {
+		for _, described := range withoutViews(d).Collections {
 			c := described.Collection
 			b := document.Build().Str("_id", c.Namespace).Add("uuid", document.Binary(document.SubtypeUUID, c.Uuid)).Object("key", c.Key).
 				Bool("unique", c.HasUniqueKey()).Bool("noBalance", c.Balancing.GetDisabled()).Bool("pinned", c.Pinned())

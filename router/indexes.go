@@ -1,6 +1,8 @@
 package router
 
 import (
+	"slices"
+
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
@@ -84,33 +86,17 @@ func dropIndexes(op *operation) error {
 // indexesMeant returns the indexes that the index field names: by "*", by key pattern, by name or by a list of names.
 func (op *operation) indexesMeant(c *catalog.Collection) (meant []*catalog.Index, err error) {
 	given := op.doc.Get("index")
-	all := given.Identical(document.String("*"))
-	if all || given.Type() == document.TypeObject {
-		for _, index := range c.Indexes {
-			if all && c.Droppable(index) == nil || !all && catalog.SameKey(index.Key(), given.Doc()) {
-				meant = append(meant, index)
-			}
-		}
-		switch {
-		case all || len(meant) == 1:
-			return meant, nil
-		case len(meant) == 0:
-			return nil, dberr.New(dberr.IndexNotFound, "%s has no index with the key %s", c.Namespace, given)
-		default:
-			return nil, dberr.New(dberr.BadValue, "%s has %d indexes with the key %s: drop one by its name", c.Namespace, len(meant), given)
+	if given.Identical(document.String("*")) {
+		return slices.DeleteFunc(slices.Clone(c.Indexes), func(index *catalog.Index) bool { return c.Droppable(index) != nil }), nil
+	}
+	if given.Type() != document.TypeArray {
+		given = document.ArrayOf(given)
+	}
+	for which := range given.Doc().Values() {
+		index, err := c.FindIndex(which)
+		if meant = append(meant, index); err != nil {
+			return nil, err
 		}
 	}
-	var names []string
-	if given.Type() == document.TypeArray {
-		names = op.texts("index")
-	} else {
-		names = []string{op.text("index")}
-	}
-	for _, name := range names {
-		index := c.IndexNamed(name)
-		if meant = append(meant, index); index == nil {
-			op.fail(dberr.New(dberr.IndexNotFound, "%s has no index named %q", c.Namespace, name))
-		}
-	}
-	return meant, op.err
+	return meant, nil
 }

@@ -3,7 +3,6 @@ package router
 import (
 	"os"
 	"runtime/metrics"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -91,17 +90,12 @@ func currentOpStage(op *operation, _ string, _ arguments) ([]document.Doc, error
 }
 
 func currentOp(op *operation) error {
-	var filter document.Builder
-	for name, v := range op.doc.All() {
-		if name != op.name && name != "$all" && name != "$ownOps" && !slices.Contains(genericFields, name) {
-			filter.Add(name, v)
-		}
-	}
+	filter := op.options(func(name string, _ document.Value) bool { return name == "$all" || name == "$ownOps" })
 	docs, err := currentOpStage(op, "", arguments{})
 	if err != nil {
 		return err
 	}
-	rows, err := op.list(docs, mrengine.Find{Filter: filter.Doc()})
+	rows, err := op.list(docs, mrengine.Find{Filter: filter})
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ type operation struct {
 	started    time.Time
 	reply      document.Builder
 	progress   dispatch.Progress
-	explaining bool
+	explaining rpc.Task_Explain
 
 	ctx context.Context
 	// life ends ctx. A cursor takes it over from the command that opened it, and lends it to each getMore.
@@ -167,6 +167,14 @@ func (op *operation) fullNamespace(field string) string {
 // existing returns the present route of a collection that must exist. It
 // first returns whatever was wrong with the arguments read so far.
 func (op *operation) existing(namespace string) (*dispatch.Route, error) {
+	route, err := op.existingOrView(namespace)
+	if err != nil {
+		return nil, err
+	}
+	return route, route.CheckStored()
+}
+
+func (op *operation) existingOrView(namespace string) (*dispatch.Route, error) {
 	if op.err != nil {
 		return nil, op.err
 	}

@@ -8,8 +8,6 @@ import (
 	"errors"
 	"io"
 
-	"github.com/tranchedb/tranche/internal/catalog"
-	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/mrengine"
@@ -62,7 +60,7 @@ func (op *operation) replaceCollection(namespace string, rows mrengine.Rows) err
 	request := &rpc.CreateRequest{Namespace: namespace, Staged: true}
 	target, err := op.cluster.Fresh(op.ctx, namespace)
 	if target != nil {
-		request.Like = target.Id
+		request.Like, err = target.Id, target.CheckStored()
 	}
 	var created *rpc.CreateReply
 	if err == nil {
@@ -118,18 +116,4 @@ func (op *operation) afterStaging(rows mrengine.Rows, apply func([]document.Doc)
 		}
 	}
 	return err
-}
-
-// writeStage carries out a pipeline's $out or $merge.
-func (op *operation) writeStage(out *mrengine.Output, rows mrengine.Rows) error {
-	namespace := cmp.Or(out.Database, op.request.Database) + "." + out.Collection
-	err := catalog.CheckWritable(namespace)
-	if err == nil && out.Stage != "$out" {
-		err = dberr.Unsupported("the stage %s", out.Stage)
-	}
-	if err != nil {
-		rows.Close()
-		return err
-	}
-	return op.replaceCollection(namespace, rows)
 }

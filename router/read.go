@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/mrengine"
 	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
@@ -17,8 +16,8 @@ import (
 // newRead makes a read of a pipeline, with the options that reading commands share.
 func (op *operation) newRead(namespace string, pipeline document.Doc) dispatch.Read {
 	return dispatch.Read{
-		Namespace: namespace, Hint: op.doc.Get("hint"), Progress: &op.progress,
-		Query: mrengine.Query{Pipeline: pipeline, Vars: op.vars(), Collation: op.collation(), Now: op.started, Collections: database{op.Server, op.request.Database}},
+		Namespace: namespace, Hint: op.hint(), Progress: &op.progress,
+		Query: mrengine.Query{Pipeline: pipeline, Vars: op.vars(), Collation: op.collation(), Now: op.started, Collections: database{server: op.Server, name: op.request.Database}},
 	}
 }
 
@@ -28,7 +27,7 @@ func (op *operation) read(read dispatch.Read, consume func(*mrengine.Plan, mreng
 	if op.err != nil {
 		return op.err
 	}
-	if op.explaining {
+	if op.explaining != rpc.Task_NO {
 		return op.explainRead(read)
 	}
 	plan, rows, err := op.start(op.ctx, read)
@@ -74,10 +73,14 @@ func (op *operation) list(docs []document.Doc, f mrengine.Find) (mrengine.Rows, 
 type database struct {
 	server *Server
 	name   string
+	depth  int
 }
 
 // Read implements mrengine.Collections.
 func (d database) Read(ctx context.Context, collection string, q mrengine.Query) (mrengine.Rows, error) {
+	if d.depth++; d.depth > dispatch.MaxViewDepth {
+		return nil, dispatch.ErrTooDeep
+	}
 	q.Collections = d
 	_, rows, err := d.server.start(ctx, dispatch.Read{Namespace: d.name + "." + collection, Query: q})
 	return rows, err
@@ -127,7 +130,7 @@ func find(op *operation) error {
 	}
 	read := op.newRead(op.namespace(), f.Pipeline())
 	if read.FirstRows = int(min(batchSize, 1<<20)) + 1; !natural.IsMissing() {
-		read.Hint = document.Object(op.object("sort"))
+		read.Hint = dispatch.Hint(op.doc.Get("sort"), nil, nil)
 	}
 	return op.read(read, func(_ *mrengine.Plan, rows mrengine.Rows) error {
 		return op.openCursor(read.Namespace, rows, batchSize)
@@ -154,41 +157,4 @@ func distinct(op *operation) error {
 	return op.read(read, func(_ *mrengine.Plan, rows mrengine.Rows) error {
 		return op.replyArray("values", rows, func(d document.Doc) document.Value { return d.Get("_id") }, "use aggregate with $group")
 	})
-}
-
-func explain(op *operation) error {
-	inner := op.object("explain")
-	name, _ := inner.First()
-	if cmd := commands[name]; cmd != nil && !cmd.explainable {
-		return dberr.Unsupported("explaining %s", name)
-	}
-	explained := &operation{
-		Server: op.Server, arguments: arguments{name: name, doc: inner, err: op.err},
-		request: op.request, started: op.started, ctx: op.ctx, explaining: true,
-	}
-	cmd, err := explained.command()
-	if err == nil {
-		err = cmd.run(explained)
-	}
-	op.reply.Concat(explained.reply.Doc())
-	return err
-}
-
-// explainRead replies with how a read would be run, without running it.
-func (op *operation) explainRead(read dispatch.Read) error {
-	plan, paths, err := op.cluster.Explain(op.ctx, read)
-	if err != nil {
-		return err
-	}
-	stage := "SHARD_MERGE"
-	if len(paths) <= 1 {
-		stage = [...]string{"EOF", "SINGLE_SHARD"}[len(paths)]
-	}
-	op.reply.OpenObject("queryPlanner").Str("namespace", read.Namespace).OpenObject("winningPlan").Str("stage", stage).OpenArray("shards")
-	for _, shard := range slices.Sorted(maps.Keys(paths)) {
-		op.reply.OpenObject("").Str("shardName", shard).Object("winningPlan", paths[shard]).End()
-	}
-	op.reply.End().End().End().Object("splitPipeline", plan.Explain())
-	op.replyTier(plan)
-	return nil
 }

@@ -154,7 +154,7 @@ func clusterStatus(op *operation) error {
 	}
 	b.End().OpenArray("collections")
 	namespaces := map[uint64]string{}
-	for _, c := range d.Collections {
+	for _, c := range withoutViews(d).Collections {
 		namespaces[c.Collection.Id] = c.Collection.Namespace
 		b.OpenObject("").Str("ns", c.Collection.Namespace).Object("key", c.Collection.Key).Bool("pinned", c.Collection.Pinned()).OpenArray("shards")
 		for _, shard := range slices.Sorted(maps.Keys(c.Usage)) {

@@ -70,11 +70,12 @@ func dbStats(op *operation) error {
 	if err != nil {
 		return err
 	}
-	total, indexes := sizesIn(d, ""), 0
+	all := len(d.Collections)
+	total, indexes := sizesIn(withoutViews(d), ""), 0
 	for _, c := range d.Collections {
 		indexes += len(c.Collection.Indexes)
 	}
-	op.reply.Str("db", op.request.Database).Int("collections", int64(len(d.Collections))).Int("views", 0).
+	op.reply.Str("db", op.request.Database).Int("collections", int64(len(d.Collections))).Int("views", int64(all-len(d.Collections))).
 		Int("objects", total.docs).Int("avgObjSize", total.average()).Int("dataSize", total.bytes/scale).
 		Int("storageSize", total.disk/scale).Int("indexes", int64(indexes)).Int("indexSize", total.indexDisk/scale).
 		Int("totalSize", total.onDisk()/scale).Int("scaleFactor", scale)
@@ -89,7 +90,7 @@ func (op *operation) measureCollection(namespace string) (*rpc.CollectionDescrip
 	if len(d.Collections) == 0 {
 		return nil, dberr.New(dberr.NamespaceNotFound, "collection %s does not exist", namespace)
 	}
-	return d.Collections[0], nil
+	return d.Collections[0], d.Collections[0].Collection.CheckStored()
 }
 
 func storageStats(c *catalog.Collection, s sizes, scale int64) document.Doc {
@@ -147,8 +148,11 @@ func collStatsStage(op *operation, namespace string, options arguments) ([]docum
 
 func dataDistributionStage(op *operation, _ string, _ arguments) ([]document.Doc, error) {
 	d, err := op.measure("")
+	if err != nil {
+		return nil, err
+	}
 	var docs []document.Doc
-	for _, c := range d.GetCollections() {
+	for _, c := range withoutViews(d).Collections {
 		b := document.Build().Str("ns", c.Collection.Namespace).OpenArray("shards")
 		for _, shard := range slices.Sorted(maps.Keys(c.Usage)) {
 			s := sizesOf(c.Usage[shard])
@@ -157,5 +161,11 @@ func dataDistributionStage(op *operation, _ string, _ arguments) ([]document.Doc
 		}
 		docs = append(docs, b.Doc())
 	}
-	return docs, err
+	return docs, nil
+}
+
+// withoutViews takes the views out of d.
+func withoutViews(d *rpc.Description) *rpc.Description {
+	d.Collections = slices.DeleteFunc(d.Collections, func(c *rpc.CollectionDescription) bool { return c.Collection.IsView() })
+	return d
 }

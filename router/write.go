@@ -76,7 +76,7 @@ type statementFields struct{ filter, update string }
 
 func (a *arguments) statement(names statementFields) dispatch.Statement {
 	s := dispatch.Statement{
-		Filter: a.object(names.filter), Collation: a.object("collation"), Hint: a.doc.Get("hint"), Sort: a.object("sort"),
+		Filter: a.object(names.filter), Collation: a.object("collation"), Hint: a.hint(), Sort: a.object("sort"),
 		Multi: a.flag("multi"), Upsert: a.flag("upsert"), ArrayFilters: a.array("arrayFilters"),
 	}
 	if names.update != "" {
@@ -118,6 +118,9 @@ func (op *operation) runStatements(field string, parse func(*arguments) dispatch
 	}
 	if op.err != nil {
 		return op.err
+	}
+	if op.explaining != rpc.Task_NO {
+		return op.explainStatement(w, statements...)
 	}
 	run := op.cluster.Run
 	if strings.HasPrefix(w.Namespace, "config.") {
@@ -176,6 +179,9 @@ func findAndModify(op *operation) error {
 	project, err := op.projector(s.Filter, w.Vars)
 	if op.fail(err); op.err != nil {
 		return op.err
+	}
+	if op.explaining != rpc.Task_NO {
+		return op.explainStatement(w, s)
 	}
 	outcomes, err := op.cluster.Run(op.ctx, w, []dispatch.Statement{s})
 	if err := firstFailure(outcomes, err); err != nil {

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -19,7 +20,7 @@ type search struct {
 	filter    *query.Filter
 	sort      *query.Sort // may be nil
 	collation document.Collation
-	hint      string
+	hint      document.Doc // {hint, min, max}
 	// exhaustive says that every match will be read, so that a plain scan
 	// beats an index that excludes little.
 	exhaustive bool
@@ -46,7 +47,7 @@ const (
 // choosePath picks the primary order or an index.
 func (c *collection) choosePath(ctx context.Context, r pebble.Reader, s search) (*path, error) {
 	primary := c.pathOn(s, nil)
-	if s.hint != "" {
+	if !s.hint.IsEmpty() {
 		return c.hintedPath(s, primary)
 	}
 	if primary.key != nil {
@@ -78,17 +79,39 @@ func (c *collection) choosePath(ctx context.Context, r pebble.Reader, s search) 
 	return best, nil
 }
 
-func (c *collection) hintedPath(s search, primary *path) (*path, error) {
-	named := c.Definition.IndexNamed(s.hint)
-	if s.hint != "$natural" && (named == nil || !named.Usable()) {
-		return nil, dberr.New(dberr.BadValue, "the hint %q is not a usable index of %s", s.hint, c.Definition.Namespace)
+func (c *collection) hintedPath(s search, p *path) (*path, error) {
+	hint, lower, upper := s.hint.Get("hint"), s.hint.Get("min"), s.hint.Get("max")
+	bounded := !lower.IsMissing() || !upper.IsMissing()
+	if hint.Type() == document.TypeObject && hint.Doc().Get("$natural").IsNumber() && !bounded {
+		p.sorted, p.reverse = false, hint.Doc().Get("$natural").AsDouble() < 0
+		return p, nil
 	}
-	for _, index := range c.schema.Secondary {
-		if index.Id == named.GetId() {
-			return c.pathOn(s, index), nil
+	named, err := c.Definition.FindIndex(hint)
+	if err != nil || !named.Usable() {
+		return nil, dberr.New(dberr.BadValue, "the hint %s is not a usable index of %s", hint, c.Definition.Namespace)
+	}
+	pattern := c.schema.ShardKey
+	if i := slices.IndexFunc(c.schema.Secondary, func(index *catalog.IndexSchema) bool { return index.Id == named.Id }); i >= 0 {
+		p, pattern = c.pathOn(s, c.schema.Secondary[i]), c.schema.Secondary[i].Pattern
+	}
+	if !bounded {
+		return p, nil
+	}
+	keys := keyspace.Everything()
+	for end, given := range map[*[]byte]document.Value{&keys.Start: lower, &keys.End: upper} {
+		if !given.IsMissing() && err == nil {
+			*end, err = pattern.AppendBound(nil, given.Doc())
 		}
 	}
-	return primary, nil
+	if err != nil || keys.IsEmpty() {
+		return nil, dberr.New(dberr.BadValue, "min and max must have the fields of the hinted index, and min must come first")
+	}
+	if p.index == nil {
+		p.key, p.ranges = nil, keyspace.Set{keys}.Intersect(p.ranges)
+	} else {
+		p.bounds.Ranges, p.bounds.Point = keyspace.Set{keys}, false
+	}
+	return p, nil
 }
 
 func (c *collection) pathOn(s search, index *catalog.IndexSchema) *path {
@@ -208,7 +231,7 @@ func (c *collection) walkPrimary(ctx context.Context, r pebble.Reader, p *path, 
 }
 
 // explain describes a path in the manner of MongoDB's winning plans.
-func (c *collection) explain(p *path) document.Doc {
+func (c *collection) explain(p *path) *document.Builder {
 	b := document.Build()
 	direction := map[bool]string{false: "forward", true: "backward"}[p.reverse]
 	switch {
@@ -223,5 +246,5 @@ func (c *collection) explain(p *path) document.Doc {
 	default:
 		b.Str("stage", "COLLSCAN").Str("direction", direction)
 	}
-	return b.Bool("providesSort", p.sorted).Doc()
+	return b.Bool("providesSort", p.sorted)
 }

@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"os"
 	"sync"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -96,13 +95,7 @@ func (s *Server) lead(ctx context.Context, term replica.Term) {
 	var chores sync.WaitGroup
 	defer chores.Wait()
 	chores.Go(func() { s.sweepGarbage(ctx) })
-	for rpc.Sleep(ctx, time.Minute) == nil {
-		if before := time.Now().Add(-sessionLifetime).Unix(); s.machine.sessions.anyBefore(before) {
-			if err := s.member.Propose(term, &stored.Entry{Command: &stored.Entry_ExpireBefore{ExpireBefore: before}}); err != nil {
-				s.log.Warn("cannot expire retry records", "error", err)
-			}
-		}
-	}
+	s.expire(ctx, term)
 }
 
 // Exchange implements rpc.ShardServer.

@@ -47,6 +47,9 @@ func (w *writer) compile(s *rpc.Statement) (*statement, error) {
 		return nil, err
 	}
 	env := w.env(order)
+	if len(s.Vars) > 0 {
+		env.Vars = s.Vars
+	}
 	c := &statement{Statement: s, search: search{ranges: rpc.SetOf(s.Ranges), collation: order, hint: s.Hint, exhaustive: s.Multi}}
 	if c.search.filter, err = query.CompileFilter(s.Filter, env); err != nil {
 		return nil, err
@@ -191,6 +194,10 @@ func (w *writer) modify(s *statement, key []byte) (*rpc.Result, error) {
 	}
 	result := &rpc.Result{Matched: 1, Image: s.image(old, doc)}
 	if bytes.Equal(old, doc) {
+		// MongoDB counts a replacement that leaves _id out as a modification.
+		if _, given := document.Doc(s.Update).First(); s.update.IsReplacement() && !bytes.Equal(given.Doc(), old) {
+			result.Modified = 1
+		}
 		return result, nil
 	}
 	if doc != nil {

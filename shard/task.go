@@ -52,14 +52,13 @@ func (s *Server) runTask(stream rpc.Shard_ExchangeServer, task *rpc.Task) error 
 	if err != nil {
 		return err
 	}
-	if task.Explain {
-		out.batch.Rows = rpc.AppendRow(nil, nil, v.explain(p))
-		return out.finish()
+	if task.Explain != rpc.Task_NO {
+		return v.explainTask(ctx, task.Explain, plan, p, out)
 	}
 	out.batch.Resumable = plan.Resumable() && p.index == nil && !p.reverse
 	input := mrengine.Input{Splits: []mrengine.Split{pathSplit{v, p}}, Sorted: p.sorted}
-	if !plan.Resumable() && p.index == nil && p.key == nil && !p.sorted {
-		if input, err = v.parallelInput(mine, out); err != nil {
+	if !plan.Resumable() && p.index == nil && p.key == nil && !p.sorted && !p.reverse {
+		if input, err = v.parallelInput(p.ranges, out); err != nil {
 			return err
 		}
 	}
@@ -73,6 +72,35 @@ func (s *Server) runTask(stream rpc.Shard_ExchangeServer, task *rpc.Task) error 
 	}
 	return out.finish()
 }
+
+// explainTask answers with one row, which describes the path and perhaps what running the plan on it reads.
+func (v *view) explainTask(ctx context.Context, how rpc.Task_Explain, plan *mrengine.Plan, p *path, out *batcher) error {
+	b := v.explain(p)
+	if how == rpc.Task_EXECUTION {
+		var examined, returned int64
+		counting := splitFunc(func(ctx context.Context, visit visitor) error {
+			return pathSplit{v, p}.Scan(ctx, func(key []byte, d document.Doc) error {
+				examined++
+				return visit(key, d)
+			})
+		})
+		err := plan.RunTask(ctx, mrengine.Input{Splits: []mrengine.Split{counting}, Sorted: p.sorted}, func(mrengine.Row) error {
+			returned++
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		b.Int("docsExamined", examined).Int("nReturned", returned)
+	}
+	out.batch.Rows = rpc.AppendRow(nil, nil, b.Doc())
+	return out.finish()
+}
+
+type splitFunc func(context.Context, visitor) error
+
+// Scan implements mrengine.Split.
+func (f splitFunc) Scan(ctx context.Context, visit visitor) error { return f(ctx, visit) }
 
 // decidedView returns a view in which no move is deciding on any of ranges.
 func (s *Server) decidedView(ctx context.Context, id uint64, ranges keyspace.Set) (*view, error) {

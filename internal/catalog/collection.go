@@ -2,14 +2,13 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/tranchedb/tranche/internal/collation"
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query"
-	"github.com/tranchedb/tranche/internal/query/expr"
 )
 
 // IDIndex is the name of the index that every collection has.
@@ -21,66 +20,12 @@ var idKey = document.Build().Int("_id", 1).Doc()
 // ParseOptions returned. The caller gives it an id.
 func NewCollection(namespace string, options document.Doc) *Collection {
 	c := &Collection{Namespace: namespace, Key: idKey, Options: options}
+	if c.IsView() {
+		return c
+	}
 	c.AddIndex(document.Build().Int("v", indexVersion).Object("key", idKey).Str("name", IDIndex).
 		Object("collation", c.DefaultCollation()).Doc())
 	return c
-}
-
-// ParseOptions checks the options of a create command, and returns them as
-// listCollections shows them.
-func ParseOptions(options document.Doc) (document.Doc, error) {
-	var b document.Builder
-	for name, v := range options.All() {
-		switch name {
-		case "collation":
-			if v.Type() != document.TypeObject {
-				return nil, dberr.New(dberr.TypeMismatch, "collation must be an object")
-			}
-			normal, err := collation.Normalize(v.Doc())
-			if err != nil {
-				return nil, err
-			}
-			b.Object(name, normal)
-		case "validator":
-			if v.Type() != document.TypeObject {
-				return nil, dberr.New(dberr.TypeMismatch, "validator must be an object")
-			}
-			if _, err := query.CompileFilter(v.Doc(), &expr.Env{}); err != nil {
-				return nil, err
-			}
-			b.Add(name, v)
-		case "validationLevel", "validationAction":
-			allowed := validationChoices[name]
-			if v.Type() != document.TypeString || !slices.Contains(allowed, v.Str()) {
-				return nil, dberr.New(dberr.BadValue, "%s must be one of %s", name, strings.Join(allowed, ", "))
-			}
-			b.Add(name, v)
-		default:
-			return nil, dberr.Unsupported("the collection option %s", name)
-		}
-	}
-	return b.Doc(), nil
-}
-
-var validationChoices = map[string][]string{
-	"validationLevel":  {"off", "moderate", "strict"},
-	"validationAction": {"error", "warn"},
-}
-
-// DefaultCollation returns the collection's collation, or nil.
-func (c *Collection) DefaultCollation() document.Doc {
-	return document.Doc(c.Options).Get("collation").Doc()
-}
-
-// Validator returns the filter that written documents must match, or nil. If
-// it is moderate, it spares updates of documents that did not match before.
-func (c *Collection) Validator() (filter document.Doc, moderate bool) {
-	options := document.Doc(c.Options)
-	level := options.Get("validationLevel").Str()
-	if level == "off" || options.Get("validationAction").Str() == "warn" {
-		return nil, false
-	}
-	return options.Get("validator").Doc(), level == "moderate"
 }
 
 // Staged reports whether c is hidden while it is filled to replace another collection.
@@ -120,7 +65,7 @@ func (c *Collection) ServedByPrimary(index *Index) bool {
 
 // WithShardKey returns c as shardCollection leaves it, but with its id unchanged.
 func (c *Collection) WithShardKey(key document.Doc, unique bool) (*Collection, error) {
-	if err := checkShardKey(key, unique); err != nil {
+	if err := cmp.Or(c.CheckStored(), checkShardKey(key, unique)); err != nil {
 		return nil, err
 	}
 	next := c.CloneVT()

@@ -2,8 +2,11 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tranchedb/tranche/internal/collation"
 	"github.com/tranchedb/tranche/internal/dberr"
@@ -31,6 +34,17 @@ func (x *Index) IsUnique() bool { return x.field("unique").Truthy() || x.Name() 
 
 // Usable reports whether reads may use the index.
 func (x *Index) Usable() bool { return !x.Building && !x.field("hidden").Truthy() }
+
+// Expired returns the filter of the documents that a TTL index has outlived at some time, or nil for another index.
+func (x *Index) Expired(now time.Time) (filter, order document.Doc) {
+	seconds := x.field("expireAfterSeconds")
+	if seconds.IsMissing() || x.Building {
+		return nil, nil
+	}
+	path, _ := x.Key().First()
+	b := document.Build().OpenArray("$and").Object("", x.partial())
+	return b.OpenObject("").OpenObject(path).Add("$lt", document.Date(now.UnixMilli()-1000*seconds.Int())).Doc(), x.collation()
+}
 
 func (x *Index) collation() document.Doc { return x.field("collation").Doc() }
 
@@ -68,7 +82,7 @@ func (c *Collection) AddIndex(spec document.Doc) *Index {
 // definition. It returns nil if the collection already has that index.
 func (c *Collection) CreateIndex(given document.Doc) (*Index, error) {
 	spec, err := parseIndex(given, c.DefaultCollation())
-	if err != nil {
+	if err := cmp.Or(c.CheckStored(), err); err != nil {
 		return nil, err
 	}
 	wanted := &Index{Spec: spec}
@@ -78,6 +92,9 @@ func (c *Collection) CreateIndex(given document.Doc) (*Index, error) {
 	for _, have := range c.Indexes {
 		switch sameName, same := have.Name() == wanted.Name(), have.sameEntries(wanted); {
 		case sameName && same:
+			if !document.Equal(have.field("expireAfterSeconds"), wanted.field("expireAfterSeconds"), nil) {
+				return nil, dberr.New(dberr.IndexOptionsConflict, "index %s already exists with another expireAfterSeconds: use collMod to change it", have.Name())
+			}
 			return nil, nil
 		case sameName:
 			return nil, dberr.New(dberr.IndexKeySpecsConflict,
@@ -96,7 +113,7 @@ func (c *Collection) CreateIndex(given document.Doc) (*Index, error) {
 }
 
 func (c *Collection) checkIDIndex(wanted *Index) error {
-	if !wanted.coversAll() || wanted.field("unique").Truthy() || !bytes.Equal(wanted.collation(), c.DefaultCollation()) {
+	if !wanted.coversAll() || wanted.field("unique").Truthy() || !wanted.field("expireAfterSeconds").IsMissing() || !bytes.Equal(wanted.collation(), c.DefaultCollation()) {
 		return dberr.New(dberr.InvalidIndexSpecificationOption, "the index on _id takes no options")
 	}
 	return nil
@@ -178,7 +195,12 @@ func parseIndex(given, defaultCollation document.Doc) (document.Doc, error) {
 			if err != nil {
 				return nil, err
 			}
-		case "expireAfterSeconds", "wildcardProjection", "weights", "storageEngine", "prepareUnique":
+		case "expireAfterSeconds":
+			if seconds := v.AsDouble(); !v.IsNumber() || !(seconds >= 0 && seconds <= math.MaxInt32) || key.Doc().Len() > 1 {
+				return nil, dberr.New(dberr.CannotCreateIndex, "expireAfterSeconds must be from 0 to %d, on an index of one field", math.MaxInt32)
+			}
+			b.Int(option, int64(v.AsDouble()))
+		case "wildcardProjection", "weights", "storageEngine", "prepareUnique":
 			return nil, dberr.Unsupported("the index option %s", option)
 		default:
 			return nil, dberr.New(dberr.InvalidIndexSpecificationOption, "%q is not an index option", option)

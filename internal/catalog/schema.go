@@ -80,6 +80,24 @@ func (c *Collection) IndexNamed(name string) *Index {
 	return nil
 }
 
+// FindIndex returns the one index with the given name or key pattern.
+func (c *Collection) FindIndex(which document.Value) (*Index, error) {
+	if which.Type() != document.TypeString && which.Type() != document.TypeObject {
+		return nil, dberr.New(dberr.TypeMismatch, "an index is named by its name or its key pattern, not by %s", which)
+	}
+	found := slices.DeleteFunc(slices.Clone(c.Indexes), func(index *Index) bool {
+		return !document.Equal(which, index.field("name"), nil) && !document.Equal(which, index.field("key"), nil)
+	})
+	switch len(found) {
+	case 0:
+		return nil, dberr.New(dberr.IndexNotFound, "%s has no index %s", c.Namespace, which)
+	case 1:
+		return found[0], nil
+	default:
+		return nil, dberr.New(dberr.BadValue, "%s has %d indexes with the key %s: use the name of one", c.Namespace, len(found), which)
+	}
+}
+
 // ParseBound checks that doc has exactly the shard key's fields, and returns
 // the point that it names. A hashed field is given as its hash.
 func (s *Schema) ParseBound(doc document.Doc) (*Bound, error) {

@@ -50,6 +50,7 @@ const (
 	DocumentValidationFailure       Code = 121
 	JSInterpreterFailure            Code = 139
 	ExceededMemoryLimit             Code = 146
+	ViewDepthLimitExceeded          Code = 165
 	CommandNotSupportedOnView       Code = 166
 	OptionNotSupportedOnView        Code = 167
 	InvalidPipelineOperator         Code = 168
@@ -114,6 +115,7 @@ var codeNames = map[Code]string{
 	DocumentValidationFailure:       "DocumentValidationFailure",
 	JSInterpreterFailure:            "JSInterpreterFailure",
 	ExceededMemoryLimit:             "ExceededMemoryLimit",
+	ViewDepthLimitExceeded:          "ViewDepthLimitExceeded",
 	CommandNotSupportedOnView:       "CommandNotSupportedOnView",
 	OptionNotSupportedOnView:        "OptionNotSupportedOnView",
 	InvalidPipelineOperator:         "InvalidPipelineOperator",

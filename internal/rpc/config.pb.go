@@ -70,7 +70,7 @@ func (x Draining_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Draining_State.Descriptor instead.
 func (Draining_State) EnumDescriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{16, 0}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{17, 0}
 }
 
 type RouteRequest struct {
@@ -631,6 +631,59 @@ func (x *RenameRequest) GetDropTarget() bool {
 	return false
 }
 
+type ModifyRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Collection uint64                 `protobuf:"varint,1,opt,name=collection,proto3" json:"collection,omitempty"`
+	// The fields of a collMod command (BSON).
+	Changes       []byte `protobuf:"bytes,2,opt,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModifyRequest) Reset() {
+	*x = ModifyRequest{}
+	mi := &file_internal_rpc_config_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModifyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModifyRequest) ProtoMessage() {}
+
+func (x *ModifyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_config_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModifyRequest.ProtoReflect.Descriptor instead.
+func (*ModifyRequest) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ModifyRequest) GetCollection() uint64 {
+	if x != nil {
+		return x.Collection
+	}
+	return 0
+}
+
+func (x *ModifyRequest) GetChanges() []byte {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
 type CreateIndexesRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Collection uint64                 `protobuf:"varint,1,opt,name=collection,proto3" json:"collection,omitempty"`
@@ -642,7 +695,7 @@ type CreateIndexesRequest struct {
 
 func (x *CreateIndexesRequest) Reset() {
 	*x = CreateIndexesRequest{}
-	mi := &file_internal_rpc_config_proto_msgTypes[8]
+	mi := &file_internal_rpc_config_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -654,7 +707,7 @@ func (x *CreateIndexesRequest) String() string {
 func (*CreateIndexesRequest) ProtoMessage() {}
 
 func (x *CreateIndexesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[8]
+	mi := &file_internal_rpc_config_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -667,7 +720,7 @@ func (x *CreateIndexesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateIndexesRequest.ProtoReflect.Descriptor instead.
 func (*CreateIndexesRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{8}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateIndexesRequest) GetCollection() uint64 {
@@ -694,7 +747,7 @@ type DropIndexesRequest struct {
 
 func (x *DropIndexesRequest) Reset() {
 	*x = DropIndexesRequest{}
-	mi := &file_internal_rpc_config_proto_msgTypes[9]
+	mi := &file_internal_rpc_config_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +759,7 @@ func (x *DropIndexesRequest) String() string {
 func (*DropIndexesRequest) ProtoMessage() {}
 
 func (x *DropIndexesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[9]
+	mi := &file_internal_rpc_config_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +772,7 @@ func (x *DropIndexesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropIndexesRequest.ProtoReflect.Descriptor instead.
 func (*DropIndexesRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{9}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DropIndexesRequest) GetCollection() uint64 {
@@ -746,7 +799,7 @@ type IndexCounts struct {
 
 func (x *IndexCounts) Reset() {
 	*x = IndexCounts{}
-	mi := &file_internal_rpc_config_proto_msgTypes[10]
+	mi := &file_internal_rpc_config_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +811,7 @@ func (x *IndexCounts) String() string {
 func (*IndexCounts) ProtoMessage() {}
 
 func (x *IndexCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[10]
+	mi := &file_internal_rpc_config_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,7 +824,7 @@ func (x *IndexCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexCounts.ProtoReflect.Descriptor instead.
 func (*IndexCounts) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{10}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *IndexCounts) GetBefore() int32 {
@@ -802,7 +855,7 @@ type ShardCollectionRequest struct {
 
 func (x *ShardCollectionRequest) Reset() {
 	*x = ShardCollectionRequest{}
-	mi := &file_internal_rpc_config_proto_msgTypes[11]
+	mi := &file_internal_rpc_config_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +867,7 @@ func (x *ShardCollectionRequest) String() string {
 func (*ShardCollectionRequest) ProtoMessage() {}
 
 func (x *ShardCollectionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[11]
+	mi := &file_internal_rpc_config_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +880,7 @@ func (x *ShardCollectionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardCollectionRequest.ProtoReflect.Descriptor instead.
 func (*ShardCollectionRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{11}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ShardCollectionRequest) GetNamespace() string {
@@ -871,7 +924,7 @@ type SplitChunkRequest struct {
 
 func (x *SplitChunkRequest) Reset() {
 	*x = SplitChunkRequest{}
-	mi := &file_internal_rpc_config_proto_msgTypes[12]
+	mi := &file_internal_rpc_config_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +936,7 @@ func (x *SplitChunkRequest) String() string {
 func (*SplitChunkRequest) ProtoMessage() {}
 
 func (x *SplitChunkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[12]
+	mi := &file_internal_rpc_config_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +949,7 @@ func (x *SplitChunkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitChunkRequest.ProtoReflect.Descriptor instead.
 func (*SplitChunkRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{12}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SplitChunkRequest) GetCollection() uint64 {
@@ -930,7 +983,7 @@ type MergeChunksRequest struct {
 
 func (x *MergeChunksRequest) Reset() {
 	*x = MergeChunksRequest{}
-	mi := &file_internal_rpc_config_proto_msgTypes[13]
+	mi := &file_internal_rpc_config_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +995,7 @@ func (x *MergeChunksRequest) String() string {
 func (*MergeChunksRequest) ProtoMessage() {}
 
 func (x *MergeChunksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[13]
+	mi := &file_internal_rpc_config_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1008,7 @@ func (x *MergeChunksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeChunksRequest.ProtoReflect.Descriptor instead.
 func (*MergeChunksRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{13}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *MergeChunksRequest) GetCollection() uint64 {
@@ -987,7 +1040,7 @@ type MoveChunkRequest struct {
 
 func (x *MoveChunkRequest) Reset() {
 	*x = MoveChunkRequest{}
-	mi := &file_internal_rpc_config_proto_msgTypes[14]
+	mi := &file_internal_rpc_config_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1052,7 @@ func (x *MoveChunkRequest) String() string {
 func (*MoveChunkRequest) ProtoMessage() {}
 
 func (x *MoveChunkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[14]
+	mi := &file_internal_rpc_config_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1065,7 @@ func (x *MoveChunkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MoveChunkRequest.ProtoReflect.Descriptor instead.
 func (*MoveChunkRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{14}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *MoveChunkRequest) GetCollection() uint64 {
@@ -1059,7 +1112,7 @@ type ShardName struct {
 
 func (x *ShardName) Reset() {
 	*x = ShardName{}
-	mi := &file_internal_rpc_config_proto_msgTypes[15]
+	mi := &file_internal_rpc_config_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1071,7 +1124,7 @@ func (x *ShardName) String() string {
 func (*ShardName) ProtoMessage() {}
 
 func (x *ShardName) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[15]
+	mi := &file_internal_rpc_config_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1084,7 +1137,7 @@ func (x *ShardName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardName.ProtoReflect.Descriptor instead.
 func (*ShardName) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{15}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ShardName) GetName() string {
@@ -1104,7 +1157,7 @@ type Draining struct {
 
 func (x *Draining) Reset() {
 	*x = Draining{}
-	mi := &file_internal_rpc_config_proto_msgTypes[16]
+	mi := &file_internal_rpc_config_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1116,7 +1169,7 @@ func (x *Draining) String() string {
 func (*Draining) ProtoMessage() {}
 
 func (x *Draining) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[16]
+	mi := &file_internal_rpc_config_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1129,7 +1182,7 @@ func (x *Draining) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Draining.ProtoReflect.Descriptor instead.
 func (*Draining) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{16}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Draining) GetState() Draining_State {
@@ -1157,7 +1210,7 @@ type ShardZoneRequest struct {
 
 func (x *ShardZoneRequest) Reset() {
 	*x = ShardZoneRequest{}
-	mi := &file_internal_rpc_config_proto_msgTypes[17]
+	mi := &file_internal_rpc_config_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1222,7 @@ func (x *ShardZoneRequest) String() string {
 func (*ShardZoneRequest) ProtoMessage() {}
 
 func (x *ShardZoneRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[17]
+	mi := &file_internal_rpc_config_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1235,7 @@ func (x *ShardZoneRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardZoneRequest.ProtoReflect.Descriptor instead.
 func (*ShardZoneRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{17}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ShardZoneRequest) GetShard() string {
@@ -1217,7 +1270,7 @@ type ZoneRangeRequest struct {
 
 func (x *ZoneRangeRequest) Reset() {
 	*x = ZoneRangeRequest{}
-	mi := &file_internal_rpc_config_proto_msgTypes[18]
+	mi := &file_internal_rpc_config_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1282,7 @@ func (x *ZoneRangeRequest) String() string {
 func (*ZoneRangeRequest) ProtoMessage() {}
 
 func (x *ZoneRangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[18]
+	mi := &file_internal_rpc_config_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1295,7 @@ func (x *ZoneRangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ZoneRangeRequest.ProtoReflect.Descriptor instead.
 func (*ZoneRangeRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{18}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ZoneRangeRequest) GetCollection() uint64 {
@@ -1272,7 +1325,7 @@ type ConfigureRequest struct {
 
 func (x *ConfigureRequest) Reset() {
 	*x = ConfigureRequest{}
-	mi := &file_internal_rpc_config_proto_msgTypes[19]
+	mi := &file_internal_rpc_config_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1337,7 @@ func (x *ConfigureRequest) String() string {
 func (*ConfigureRequest) ProtoMessage() {}
 
 func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[19]
+	mi := &file_internal_rpc_config_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1350,7 @@ func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
 func (*ConfigureRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{19}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ConfigureRequest) GetCollection() uint64 {
@@ -1342,7 +1395,7 @@ type BalancerReport struct {
 
 func (x *BalancerReport) Reset() {
 	*x = BalancerReport{}
-	mi := &file_internal_rpc_config_proto_msgTypes[20]
+	mi := &file_internal_rpc_config_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1354,7 +1407,7 @@ func (x *BalancerReport) String() string {
 func (*BalancerReport) ProtoMessage() {}
 
 func (x *BalancerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_config_proto_msgTypes[20]
+	mi := &file_internal_rpc_config_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1367,7 +1420,7 @@ func (x *BalancerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BalancerReport.ProtoReflect.Descriptor instead.
 func (*BalancerReport) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_config_proto_rawDescGZIP(), []int{20}
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *BalancerReport) GetStopped() bool {
@@ -1465,7 +1518,12 @@ const file_internal_rpc_config_proto_rawDesc = "" +
 	"collection\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x1f\n" +
 	"\vdrop_target\x18\x03 \x01(\bR\n" +
-	"dropTarget\"L\n" +
+	"dropTarget\"I\n" +
+	"\rModifyRequest\x12\x1e\n" +
+	"\n" +
+	"collection\x18\x01 \x01(\x04R\n" +
+	"collection\x12\x18\n" +
+	"\achanges\x18\x02 \x01(\fR\achanges\"L\n" +
 	"\x14CreateIndexesRequest\x12\x1e\n" +
 	"\n" +
 	"collection\x18\x01 \x01(\x04R\n" +
@@ -1539,13 +1597,15 @@ const file_internal_rpc_config_proto_rawDesc = "" +
 	"\x06rounds\x18\x03 \x01(\x03R\x06rounds\x12\x1d\n" +
 	"\n" +
 	"chunk_size\x18\x04 \x01(\x03R\tchunkSize\x12\x1c\n" +
-	"\tviolation\x18\x05 \x01(\tR\tviolation2\xbf\t\n" +
+	"\tviolation\x18\x05 \x01(\tR\tviolation2\x83\n" +
+	"\n" +
 	"\x06Config\x128\n" +
 	"\x05Route\x12\x19.tranche.rpc.RouteRequest\x1a\x14.tranche.rpc.Routing\x12B\n" +
 	"\bDescribe\x12\x1c.tranche.rpc.DescribeRequest\x1a\x18.tranche.rpc.Description\x12H\n" +
 	"\x10CreateCollection\x12\x1a.tranche.rpc.CreateRequest\x1a\x18.tranche.rpc.CreateReply\x12?\n" +
 	"\x0eDropCollection\x12\x19.tranche.rpc.CollectionID\x1a\x12.tranche.rpc.Empty\x12B\n" +
-	"\x10RenameCollection\x12\x1a.tranche.rpc.RenameRequest\x1a\x12.tranche.rpc.Empty\x12L\n" +
+	"\x10RenameCollection\x12\x1a.tranche.rpc.RenameRequest\x1a\x12.tranche.rpc.Empty\x12B\n" +
+	"\x10ModifyCollection\x12\x1a.tranche.rpc.ModifyRequest\x1a\x12.tranche.rpc.Empty\x12L\n" +
 	"\rCreateIndexes\x12!.tranche.rpc.CreateIndexesRequest\x1a\x18.tranche.rpc.IndexCounts\x12H\n" +
 	"\vDropIndexes\x12\x1f.tranche.rpc.DropIndexesRequest\x1a\x18.tranche.rpc.IndexCounts\x12J\n" +
 	"\x0fShardCollection\x12#.tranche.rpc.ShardCollectionRequest\x1a\x12.tranche.rpc.Empty\x12@\n" +
@@ -1574,7 +1634,7 @@ func file_internal_rpc_config_proto_rawDescGZIP() []byte {
 }
 
 var file_internal_rpc_config_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_internal_rpc_config_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_internal_rpc_config_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_internal_rpc_config_proto_goTypes = []any{
 	(Draining_State)(0),            // 0: tranche.rpc.Draining.State
 	(*RouteRequest)(nil),           // 1: tranche.rpc.RouteRequest
@@ -1585,94 +1645,97 @@ var file_internal_rpc_config_proto_goTypes = []any{
 	(*CreateRequest)(nil),          // 6: tranche.rpc.CreateRequest
 	(*CreateReply)(nil),            // 7: tranche.rpc.CreateReply
 	(*RenameRequest)(nil),          // 8: tranche.rpc.RenameRequest
-	(*CreateIndexesRequest)(nil),   // 9: tranche.rpc.CreateIndexesRequest
-	(*DropIndexesRequest)(nil),     // 10: tranche.rpc.DropIndexesRequest
-	(*IndexCounts)(nil),            // 11: tranche.rpc.IndexCounts
-	(*ShardCollectionRequest)(nil), // 12: tranche.rpc.ShardCollectionRequest
-	(*SplitChunkRequest)(nil),      // 13: tranche.rpc.SplitChunkRequest
-	(*MergeChunksRequest)(nil),     // 14: tranche.rpc.MergeChunksRequest
-	(*MoveChunkRequest)(nil),       // 15: tranche.rpc.MoveChunkRequest
-	(*ShardName)(nil),              // 16: tranche.rpc.ShardName
-	(*Draining)(nil),               // 17: tranche.rpc.Draining
-	(*ShardZoneRequest)(nil),       // 18: tranche.rpc.ShardZoneRequest
-	(*ZoneRangeRequest)(nil),       // 19: tranche.rpc.ZoneRangeRequest
-	(*ConfigureRequest)(nil),       // 20: tranche.rpc.ConfigureRequest
-	(*BalancerReport)(nil),         // 21: tranche.rpc.BalancerReport
-	nil,                            // 22: tranche.rpc.Description.UnreachableEntry
-	nil,                            // 23: tranche.rpc.CollectionDescription.UsageEntry
-	(*catalog.Collection)(nil),     // 24: tranche.catalog.Collection
-	(*catalog.Chunk)(nil),          // 25: tranche.catalog.Chunk
-	(*catalog.Shard)(nil),          // 26: tranche.catalog.Shard
-	(*catalog.Settings)(nil),       // 27: tranche.catalog.Settings
-	(*catalog.Move)(nil),           // 28: tranche.catalog.Move
-	(*catalog.Event)(nil),          // 29: tranche.catalog.Event
-	(*catalog.Bound)(nil),          // 30: tranche.catalog.Bound
-	(*Range)(nil),                  // 31: tranche.rpc.Range
-	(*catalog.ZoneRange)(nil),      // 32: tranche.catalog.ZoneRange
-	(*CollectionReport)(nil),       // 33: tranche.rpc.CollectionReport
-	(*CollectionID)(nil),           // 34: tranche.rpc.CollectionID
-	(*Empty)(nil),                  // 35: tranche.rpc.Empty
-	(*CheckReply)(nil),             // 36: tranche.rpc.CheckReply
+	(*ModifyRequest)(nil),          // 9: tranche.rpc.ModifyRequest
+	(*CreateIndexesRequest)(nil),   // 10: tranche.rpc.CreateIndexesRequest
+	(*DropIndexesRequest)(nil),     // 11: tranche.rpc.DropIndexesRequest
+	(*IndexCounts)(nil),            // 12: tranche.rpc.IndexCounts
+	(*ShardCollectionRequest)(nil), // 13: tranche.rpc.ShardCollectionRequest
+	(*SplitChunkRequest)(nil),      // 14: tranche.rpc.SplitChunkRequest
+	(*MergeChunksRequest)(nil),     // 15: tranche.rpc.MergeChunksRequest
+	(*MoveChunkRequest)(nil),       // 16: tranche.rpc.MoveChunkRequest
+	(*ShardName)(nil),              // 17: tranche.rpc.ShardName
+	(*Draining)(nil),               // 18: tranche.rpc.Draining
+	(*ShardZoneRequest)(nil),       // 19: tranche.rpc.ShardZoneRequest
+	(*ZoneRangeRequest)(nil),       // 20: tranche.rpc.ZoneRangeRequest
+	(*ConfigureRequest)(nil),       // 21: tranche.rpc.ConfigureRequest
+	(*BalancerReport)(nil),         // 22: tranche.rpc.BalancerReport
+	nil,                            // 23: tranche.rpc.Description.UnreachableEntry
+	nil,                            // 24: tranche.rpc.CollectionDescription.UsageEntry
+	(*catalog.Collection)(nil),     // 25: tranche.catalog.Collection
+	(*catalog.Chunk)(nil),          // 26: tranche.catalog.Chunk
+	(*catalog.Shard)(nil),          // 27: tranche.catalog.Shard
+	(*catalog.Settings)(nil),       // 28: tranche.catalog.Settings
+	(*catalog.Move)(nil),           // 29: tranche.catalog.Move
+	(*catalog.Event)(nil),          // 30: tranche.catalog.Event
+	(*catalog.Bound)(nil),          // 31: tranche.catalog.Bound
+	(*Range)(nil),                  // 32: tranche.rpc.Range
+	(*catalog.ZoneRange)(nil),      // 33: tranche.catalog.ZoneRange
+	(*CollectionReport)(nil),       // 34: tranche.rpc.CollectionReport
+	(*CollectionID)(nil),           // 35: tranche.rpc.CollectionID
+	(*Empty)(nil),                  // 36: tranche.rpc.Empty
+	(*CheckReply)(nil),             // 37: tranche.rpc.CheckReply
 }
 var file_internal_rpc_config_proto_depIdxs = []int32{
-	24, // 0: tranche.rpc.Routing.collection:type_name -> tranche.catalog.Collection
-	25, // 1: tranche.rpc.Routing.chunks:type_name -> tranche.catalog.Chunk
-	26, // 2: tranche.rpc.Routing.shards:type_name -> tranche.catalog.Shard
-	26, // 3: tranche.rpc.Description.shards:type_name -> tranche.catalog.Shard
+	25, // 0: tranche.rpc.Routing.collection:type_name -> tranche.catalog.Collection
+	26, // 1: tranche.rpc.Routing.chunks:type_name -> tranche.catalog.Chunk
+	27, // 2: tranche.rpc.Routing.shards:type_name -> tranche.catalog.Shard
+	27, // 3: tranche.rpc.Description.shards:type_name -> tranche.catalog.Shard
 	5,  // 4: tranche.rpc.Description.collections:type_name -> tranche.rpc.CollectionDescription
-	27, // 5: tranche.rpc.Description.settings:type_name -> tranche.catalog.Settings
-	28, // 6: tranche.rpc.Description.moves:type_name -> tranche.catalog.Move
-	29, // 7: tranche.rpc.Description.events:type_name -> tranche.catalog.Event
-	22, // 8: tranche.rpc.Description.unreachable:type_name -> tranche.rpc.Description.UnreachableEntry
-	24, // 9: tranche.rpc.CollectionDescription.collection:type_name -> tranche.catalog.Collection
-	25, // 10: tranche.rpc.CollectionDescription.chunks:type_name -> tranche.catalog.Chunk
-	23, // 11: tranche.rpc.CollectionDescription.usage:type_name -> tranche.rpc.CollectionDescription.UsageEntry
-	24, // 12: tranche.rpc.CreateReply.collection:type_name -> tranche.catalog.Collection
-	30, // 13: tranche.rpc.SplitChunkRequest.at:type_name -> tranche.catalog.Bound
-	31, // 14: tranche.rpc.MergeChunksRequest.range:type_name -> tranche.rpc.Range
-	30, // 15: tranche.rpc.MoveChunkRequest.min:type_name -> tranche.catalog.Bound
-	30, // 16: tranche.rpc.MoveChunkRequest.max:type_name -> tranche.catalog.Bound
+	28, // 5: tranche.rpc.Description.settings:type_name -> tranche.catalog.Settings
+	29, // 6: tranche.rpc.Description.moves:type_name -> tranche.catalog.Move
+	30, // 7: tranche.rpc.Description.events:type_name -> tranche.catalog.Event
+	23, // 8: tranche.rpc.Description.unreachable:type_name -> tranche.rpc.Description.UnreachableEntry
+	25, // 9: tranche.rpc.CollectionDescription.collection:type_name -> tranche.catalog.Collection
+	26, // 10: tranche.rpc.CollectionDescription.chunks:type_name -> tranche.catalog.Chunk
+	24, // 11: tranche.rpc.CollectionDescription.usage:type_name -> tranche.rpc.CollectionDescription.UsageEntry
+	25, // 12: tranche.rpc.CreateReply.collection:type_name -> tranche.catalog.Collection
+	31, // 13: tranche.rpc.SplitChunkRequest.at:type_name -> tranche.catalog.Bound
+	32, // 14: tranche.rpc.MergeChunksRequest.range:type_name -> tranche.rpc.Range
+	31, // 15: tranche.rpc.MoveChunkRequest.min:type_name -> tranche.catalog.Bound
+	31, // 16: tranche.rpc.MoveChunkRequest.max:type_name -> tranche.catalog.Bound
 	0,  // 17: tranche.rpc.Draining.state:type_name -> tranche.rpc.Draining.State
-	32, // 18: tranche.rpc.ZoneRangeRequest.range:type_name -> tranche.catalog.ZoneRange
-	33, // 19: tranche.rpc.CollectionDescription.UsageEntry.value:type_name -> tranche.rpc.CollectionReport
+	33, // 18: tranche.rpc.ZoneRangeRequest.range:type_name -> tranche.catalog.ZoneRange
+	34, // 19: tranche.rpc.CollectionDescription.UsageEntry.value:type_name -> tranche.rpc.CollectionReport
 	1,  // 20: tranche.rpc.Config.Route:input_type -> tranche.rpc.RouteRequest
 	3,  // 21: tranche.rpc.Config.Describe:input_type -> tranche.rpc.DescribeRequest
 	6,  // 22: tranche.rpc.Config.CreateCollection:input_type -> tranche.rpc.CreateRequest
-	34, // 23: tranche.rpc.Config.DropCollection:input_type -> tranche.rpc.CollectionID
+	35, // 23: tranche.rpc.Config.DropCollection:input_type -> tranche.rpc.CollectionID
 	8,  // 24: tranche.rpc.Config.RenameCollection:input_type -> tranche.rpc.RenameRequest
-	9,  // 25: tranche.rpc.Config.CreateIndexes:input_type -> tranche.rpc.CreateIndexesRequest
-	10, // 26: tranche.rpc.Config.DropIndexes:input_type -> tranche.rpc.DropIndexesRequest
-	12, // 27: tranche.rpc.Config.ShardCollection:input_type -> tranche.rpc.ShardCollectionRequest
-	13, // 28: tranche.rpc.Config.SplitChunk:input_type -> tranche.rpc.SplitChunkRequest
-	14, // 29: tranche.rpc.Config.MergeChunks:input_type -> tranche.rpc.MergeChunksRequest
-	15, // 30: tranche.rpc.Config.MoveChunk:input_type -> tranche.rpc.MoveChunkRequest
-	26, // 31: tranche.rpc.Config.AddShard:input_type -> tranche.catalog.Shard
-	16, // 32: tranche.rpc.Config.RemoveShard:input_type -> tranche.rpc.ShardName
-	18, // 33: tranche.rpc.Config.SetShardZone:input_type -> tranche.rpc.ShardZoneRequest
-	19, // 34: tranche.rpc.Config.SetZoneRange:input_type -> tranche.rpc.ZoneRangeRequest
-	20, // 35: tranche.rpc.Config.Configure:input_type -> tranche.rpc.ConfigureRequest
-	34, // 36: tranche.rpc.Config.BalancerStatus:input_type -> tranche.rpc.CollectionID
-	35, // 37: tranche.rpc.Config.Check:input_type -> tranche.rpc.Empty
-	2,  // 38: tranche.rpc.Config.Route:output_type -> tranche.rpc.Routing
-	4,  // 39: tranche.rpc.Config.Describe:output_type -> tranche.rpc.Description
-	7,  // 40: tranche.rpc.Config.CreateCollection:output_type -> tranche.rpc.CreateReply
-	35, // 41: tranche.rpc.Config.DropCollection:output_type -> tranche.rpc.Empty
-	35, // 42: tranche.rpc.Config.RenameCollection:output_type -> tranche.rpc.Empty
-	11, // 43: tranche.rpc.Config.CreateIndexes:output_type -> tranche.rpc.IndexCounts
-	11, // 44: tranche.rpc.Config.DropIndexes:output_type -> tranche.rpc.IndexCounts
-	35, // 45: tranche.rpc.Config.ShardCollection:output_type -> tranche.rpc.Empty
-	35, // 46: tranche.rpc.Config.SplitChunk:output_type -> tranche.rpc.Empty
-	35, // 47: tranche.rpc.Config.MergeChunks:output_type -> tranche.rpc.Empty
-	35, // 48: tranche.rpc.Config.MoveChunk:output_type -> tranche.rpc.Empty
-	26, // 49: tranche.rpc.Config.AddShard:output_type -> tranche.catalog.Shard
-	17, // 50: tranche.rpc.Config.RemoveShard:output_type -> tranche.rpc.Draining
-	35, // 51: tranche.rpc.Config.SetShardZone:output_type -> tranche.rpc.Empty
-	35, // 52: tranche.rpc.Config.SetZoneRange:output_type -> tranche.rpc.Empty
-	35, // 53: tranche.rpc.Config.Configure:output_type -> tranche.rpc.Empty
-	21, // 54: tranche.rpc.Config.BalancerStatus:output_type -> tranche.rpc.BalancerReport
-	36, // 55: tranche.rpc.Config.Check:output_type -> tranche.rpc.CheckReply
-	38, // [38:56] is the sub-list for method output_type
-	20, // [20:38] is the sub-list for method input_type
+	9,  // 25: tranche.rpc.Config.ModifyCollection:input_type -> tranche.rpc.ModifyRequest
+	10, // 26: tranche.rpc.Config.CreateIndexes:input_type -> tranche.rpc.CreateIndexesRequest
+	11, // 27: tranche.rpc.Config.DropIndexes:input_type -> tranche.rpc.DropIndexesRequest
+	13, // 28: tranche.rpc.Config.ShardCollection:input_type -> tranche.rpc.ShardCollectionRequest
+	14, // 29: tranche.rpc.Config.SplitChunk:input_type -> tranche.rpc.SplitChunkRequest
+	15, // 30: tranche.rpc.Config.MergeChunks:input_type -> tranche.rpc.MergeChunksRequest
+	16, // 31: tranche.rpc.Config.MoveChunk:input_type -> tranche.rpc.MoveChunkRequest
+	27, // 32: tranche.rpc.Config.AddShard:input_type -> tranche.catalog.Shard
+	17, // 33: tranche.rpc.Config.RemoveShard:input_type -> tranche.rpc.ShardName
+	19, // 34: tranche.rpc.Config.SetShardZone:input_type -> tranche.rpc.ShardZoneRequest
+	20, // 35: tranche.rpc.Config.SetZoneRange:input_type -> tranche.rpc.ZoneRangeRequest
+	21, // 36: tranche.rpc.Config.Configure:input_type -> tranche.rpc.ConfigureRequest
+	35, // 37: tranche.rpc.Config.BalancerStatus:input_type -> tranche.rpc.CollectionID
+	36, // 38: tranche.rpc.Config.Check:input_type -> tranche.rpc.Empty
+	2,  // 39: tranche.rpc.Config.Route:output_type -> tranche.rpc.Routing
+	4,  // 40: tranche.rpc.Config.Describe:output_type -> tranche.rpc.Description
+	7,  // 41: tranche.rpc.Config.CreateCollection:output_type -> tranche.rpc.CreateReply
+	36, // 42: tranche.rpc.Config.DropCollection:output_type -> tranche.rpc.Empty
+	36, // 43: tranche.rpc.Config.RenameCollection:output_type -> tranche.rpc.Empty
+	36, // 44: tranche.rpc.Config.ModifyCollection:output_type -> tranche.rpc.Empty
+	12, // 45: tranche.rpc.Config.CreateIndexes:output_type -> tranche.rpc.IndexCounts
+	12, // 46: tranche.rpc.Config.DropIndexes:output_type -> tranche.rpc.IndexCounts
+	36, // 47: tranche.rpc.Config.ShardCollection:output_type -> tranche.rpc.Empty
+	36, // 48: tranche.rpc.Config.SplitChunk:output_type -> tranche.rpc.Empty
+	36, // 49: tranche.rpc.Config.MergeChunks:output_type -> tranche.rpc.Empty
+	36, // 50: tranche.rpc.Config.MoveChunk:output_type -> tranche.rpc.Empty
+	27, // 51: tranche.rpc.Config.AddShard:output_type -> tranche.catalog.Shard
+	18, // 52: tranche.rpc.Config.RemoveShard:output_type -> tranche.rpc.Draining
+	36, // 53: tranche.rpc.Config.SetShardZone:output_type -> tranche.rpc.Empty
+	36, // 54: tranche.rpc.Config.SetZoneRange:output_type -> tranche.rpc.Empty
+	36, // 55: tranche.rpc.Config.Configure:output_type -> tranche.rpc.Empty
+	22, // 56: tranche.rpc.Config.BalancerStatus:output_type -> tranche.rpc.BalancerReport
+	37, // 57: tranche.rpc.Config.Check:output_type -> tranche.rpc.CheckReply
+	39, // [39:58] is the sub-list for method output_type
+	20, // [20:39] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1685,14 +1748,14 @@ func file_internal_rpc_config_proto_init() {
 	}
 	file_internal_rpc_member_proto_init()
 	file_internal_rpc_shard_proto_init()
-	file_internal_rpc_config_proto_msgTypes[19].OneofWrappers = []any{}
+	file_internal_rpc_config_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_rpc_config_proto_rawDesc), len(file_internal_rpc_config_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

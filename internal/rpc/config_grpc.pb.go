@@ -27,6 +27,7 @@ const (
 	Config_CreateCollection_FullMethodName = "/tranche.rpc.Config/CreateCollection"
 	Config_DropCollection_FullMethodName   = "/tranche.rpc.Config/DropCollection"
 	Config_RenameCollection_FullMethodName = "/tranche.rpc.Config/RenameCollection"
+	Config_ModifyCollection_FullMethodName = "/tranche.rpc.Config/ModifyCollection"
 	Config_CreateIndexes_FullMethodName    = "/tranche.rpc.Config/CreateIndexes"
 	Config_DropIndexes_FullMethodName      = "/tranche.rpc.Config/DropIndexes"
 	Config_ShardCollection_FullMethodName  = "/tranche.rpc.Config/ShardCollection"
@@ -56,6 +57,7 @@ type ConfigClient interface {
 	CreateCollection(ctx context.Context, in *CreateRequest, opts ...grpc.CallOption) (*CreateReply, error)
 	DropCollection(ctx context.Context, in *CollectionID, opts ...grpc.CallOption) (*Empty, error)
 	RenameCollection(ctx context.Context, in *RenameRequest, opts ...grpc.CallOption) (*Empty, error)
+	ModifyCollection(ctx context.Context, in *ModifyRequest, opts ...grpc.CallOption) (*Empty, error)
 	CreateIndexes(ctx context.Context, in *CreateIndexesRequest, opts ...grpc.CallOption) (*IndexCounts, error)
 	DropIndexes(ctx context.Context, in *DropIndexesRequest, opts ...grpc.CallOption) (*IndexCounts, error)
 	ShardCollection(ctx context.Context, in *ShardCollectionRequest, opts ...grpc.CallOption) (*Empty, error)
@@ -125,6 +127,16 @@ func (c *configClient) RenameCollection(ctx context.Context, in *RenameRequest, 
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Empty)
 	err := c.cc.Invoke(ctx, Config_RenameCollection_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *configClient) ModifyCollection(ctx context.Context, in *ModifyRequest, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Config_ModifyCollection_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -275,6 +287,7 @@ type ConfigServer interface {
 	CreateCollection(context.Context, *CreateRequest) (*CreateReply, error)
 	DropCollection(context.Context, *CollectionID) (*Empty, error)
 	RenameCollection(context.Context, *RenameRequest) (*Empty, error)
+	ModifyCollection(context.Context, *ModifyRequest) (*Empty, error)
 	CreateIndexes(context.Context, *CreateIndexesRequest) (*IndexCounts, error)
 	DropIndexes(context.Context, *DropIndexesRequest) (*IndexCounts, error)
 	ShardCollection(context.Context, *ShardCollectionRequest) (*Empty, error)
@@ -314,6 +327,9 @@ func (UnimplementedConfigServer) DropCollection(context.Context, *CollectionID) 
 }
 func (UnimplementedConfigServer) RenameCollection(context.Context, *RenameRequest) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method RenameCollection not implemented")
+}
+func (UnimplementedConfigServer) ModifyCollection(context.Context, *ModifyRequest) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method ModifyCollection not implemented")
 }
 func (UnimplementedConfigServer) CreateIndexes(context.Context, *CreateIndexesRequest) (*IndexCounts, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateIndexes not implemented")
@@ -461,6 +477,24 @@ func _Config_RenameCollection_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ConfigServer).RenameCollection(ctx, req.(*RenameRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Config_ModifyCollection_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ModifyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConfigServer).ModifyCollection(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Config_ModifyCollection_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConfigServer).ModifyCollection(ctx, req.(*ModifyRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -725,6 +759,10 @@ var Config_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RenameCollection",
 			Handler:    _Config_RenameCollection_Handler,
+		},
+		{
+			MethodName: "ModifyCollection",
+			Handler:    _Config_ModifyCollection_Handler,
 		},
 		{
 			MethodName: "CreateIndexes",

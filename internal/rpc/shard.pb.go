@@ -24,6 +24,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Task_Explain int32
+
+const (
+	Task_NO   Task_Explain = 0
+	Task_PLAN Task_Explain = 1
+	// Run the task too, and say how much it read.
+	Task_EXECUTION Task_Explain = 2
+)
+
+// Enum value maps for Task_Explain.
+var (
+	Task_Explain_name = map[int32]string{
+		0: "NO",
+		1: "PLAN",
+		2: "EXECUTION",
+	}
+	Task_Explain_value = map[string]int32{
+		"NO":        0,
+		"PLAN":      1,
+		"EXECUTION": 2,
+	}
+)
+
+func (x Task_Explain) Enum() *Task_Explain {
+	p := new(Task_Explain)
+	*p = x
+	return p
+}
+
+func (x Task_Explain) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Task_Explain) Descriptor() protoreflect.EnumDescriptor {
+	return file_internal_rpc_shard_proto_enumTypes[0].Descriptor()
+}
+
+func (Task_Explain) Type() protoreflect.EnumType {
+	return &file_internal_rpc_shard_proto_enumTypes[0]
+}
+
+func (x Task_Explain) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Task_Explain.Descriptor instead.
+func (Task_Explain) EnumDescriptor() ([]byte, []int) {
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{3, 0}
+}
+
 type Batch_Next int32
 
 const (
@@ -60,11 +110,11 @@ func (x Batch_Next) String() string {
 }
 
 func (Batch_Next) Descriptor() protoreflect.EnumDescriptor {
-	return file_internal_rpc_shard_proto_enumTypes[0].Descriptor()
+	return file_internal_rpc_shard_proto_enumTypes[1].Descriptor()
 }
 
 func (Batch_Next) Type() protoreflect.EnumType {
-	return &file_internal_rpc_shard_proto_enumTypes[0]
+	return &file_internal_rpc_shard_proto_enumTypes[1]
 }
 
 func (x Batch_Next) Number() protoreflect.EnumNumber {
@@ -109,11 +159,11 @@ func (x Statement_Image) String() string {
 }
 
 func (Statement_Image) Descriptor() protoreflect.EnumDescriptor {
-	return file_internal_rpc_shard_proto_enumTypes[1].Descriptor()
+	return file_internal_rpc_shard_proto_enumTypes[2].Descriptor()
 }
 
 func (Statement_Image) Type() protoreflect.EnumType {
-	return &file_internal_rpc_shard_proto_enumTypes[1]
+	return &file_internal_rpc_shard_proto_enumTypes[2]
 }
 
 func (x Statement_Image) Number() protoreflect.EnumNumber {
@@ -293,12 +343,12 @@ type Task struct {
 	Vars      []byte `protobuf:"bytes,5,opt,name=vars,proto3" json:"vars,omitempty"`
 	Collation []byte `protobuf:"bytes,6,opt,name=collation,proto3" json:"collation,omitempty"`
 	NowMillis int64  `protobuf:"varint,7,opt,name=now_millis,json=nowMillis,proto3" json:"now_millis,omitempty"`
-	// The index to use: its name, or "$natural" for none.
-	Hint string `protobuf:"bytes,8,opt,name=hint,proto3" json:"hint,omitempty"`
+	// {hint, min, max} as the find command has them (BSON), or empty.
+	Hint []byte `protobuf:"bytes,8,opt,name=hint,proto3" json:"hint,omitempty"`
 	// How many rows the first batch needs. Zero means as many as fit.
 	FirstRows int32 `protobuf:"varint,9,opt,name=first_rows,json=firstRows,proto3" json:"first_rows,omitempty"`
 	// Return one row that describes the access path, in place of the results.
-	Explain       bool `protobuf:"varint,10,opt,name=explain,proto3" json:"explain,omitempty"`
+	Explain       Task_Explain `protobuf:"varint,10,opt,name=explain,proto3,enum=tranche.rpc.Task_Explain" json:"explain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -382,11 +432,11 @@ func (x *Task) GetNowMillis() int64 {
 	return 0
 }
 
-func (x *Task) GetHint() string {
+func (x *Task) GetHint() []byte {
 	if x != nil {
 		return x.Hint
 	}
-	return ""
+	return nil
 }
 
 func (x *Task) GetFirstRows() int32 {
@@ -396,11 +446,11 @@ func (x *Task) GetFirstRows() int32 {
 	return 0
 }
 
-func (x *Task) GetExplain() bool {
+func (x *Task) GetExplain() Task_Explain {
 	if x != nil {
 		return x.Explain
 	}
-	return false
+	return Task_NO
 }
 
 // Batch is part of the answer to a Task.
@@ -643,15 +693,18 @@ type Statement struct {
 	ArrayFilters []byte `protobuf:"bytes,6,opt,name=array_filters,json=arrayFilters,proto3" json:"array_filters,omitempty"`
 	Collation    []byte `protobuf:"bytes,7,opt,name=collation,proto3" json:"collation,omitempty"`
 	Sort         []byte `protobuf:"bytes,8,opt,name=sort,proto3" json:"sort,omitempty"`
-	Hint         string `protobuf:"bytes,9,opt,name=hint,proto3" json:"hint,omitempty"`
-	Multi        bool   `protobuf:"varint,10,opt,name=multi,proto3" json:"multi,omitempty"`
-	Upsert       bool   `protobuf:"varint,11,opt,name=upsert,proto3" json:"upsert,omitempty"`
+	// As in Task.
+	Hint   []byte `protobuf:"bytes,9,opt,name=hint,proto3" json:"hint,omitempty"`
+	Multi  bool   `protobuf:"varint,10,opt,name=multi,proto3" json:"multi,omitempty"`
+	Upsert bool   `protobuf:"varint,11,opt,name=upsert,proto3" json:"upsert,omitempty"`
 	// What an upsert inserts (BSON), where the router has fixed that.
 	Insert []byte `protobuf:"bytes,12,opt,name=insert,proto3" json:"insert,omitempty"`
 	// Which version of the document to return.
 	Image Statement_Image `protobuf:"varint,13,opt,name=image,proto3,enum=tranche.rpc.Statement_Image" json:"image,omitempty"`
 	// A statement with a claim writes no document. It proposes the claim and returns the one that stands.
-	Claim         *Claim `protobuf:"bytes,14,opt,name=claim,proto3" json:"claim,omitempty"`
+	Claim *Claim `protobuf:"bytes,14,opt,name=claim,proto3" json:"claim,omitempty"`
+	// In place of the write's.
+	Vars          []byte `protobuf:"bytes,15,opt,name=vars,proto3" json:"vars,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -742,11 +795,11 @@ func (x *Statement) GetSort() []byte {
 	return nil
 }
 
-func (x *Statement) GetHint() string {
+func (x *Statement) GetHint() []byte {
 	if x != nil {
 		return x.Hint
 	}
-	return ""
+	return nil
 }
 
 func (x *Statement) GetMulti() bool {
@@ -780,6 +833,13 @@ func (x *Statement) GetImage() Statement_Image {
 func (x *Statement) GetClaim() *Claim {
 	if x != nil {
 		return x.Claim
+	}
+	return nil
+}
+
+func (x *Statement) GetVars() []byte {
+	if x != nil {
+		return x.Vars
 	}
 	return nil
 }
@@ -1927,7 +1987,7 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\bResponse\x12(\n" +
 	"\x05error\x18\x01 \x01(\v2\x12.tranche.rpc.ErrorR\x05error\x12(\n" +
 	"\x05batch\x18\x02 \x01(\v2\x12.tranche.rpc.BatchR\x05batch\x12.\n" +
-	"\awritten\x18\x03 \x01(\v2\x14.tranche.rpc.WrittenR\awritten\"\xaa\x02\n" +
+	"\awritten\x18\x03 \x01(\v2\x14.tranche.rpc.WrittenR\awritten\"\xf1\x02\n" +
 	"\x04Task\x12\x1e\n" +
 	"\n" +
 	"collection\x18\x01 \x01(\x04R\n" +
@@ -1939,11 +1999,15 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\tcollation\x18\x06 \x01(\fR\tcollation\x12\x1d\n" +
 	"\n" +
 	"now_millis\x18\a \x01(\x03R\tnowMillis\x12\x12\n" +
-	"\x04hint\x18\b \x01(\tR\x04hint\x12\x1d\n" +
+	"\x04hint\x18\b \x01(\fR\x04hint\x12\x1d\n" +
 	"\n" +
-	"first_rows\x18\t \x01(\x05R\tfirstRows\x12\x18\n" +
+	"first_rows\x18\t \x01(\x05R\tfirstRows\x123\n" +
 	"\aexplain\x18\n" +
-	" \x01(\bR\aexplain\"\xf4\x01\n" +
+	" \x01(\x0e2\x19.tranche.rpc.Task.ExplainR\aexplain\"*\n" +
+	"\aExplain\x12\x06\n" +
+	"\x02NO\x10\x00\x12\b\n" +
+	"\x04PLAN\x10\x01\x12\r\n" +
+	"\tEXECUTION\x10\x02\"\xf4\x01\n" +
 	"\x05Batch\x12+\n" +
 	"\x04next\x18\x01 \x01(\x0e2\x17.tranche.rpc.Batch.NextR\x04next\x12\x12\n" +
 	"\x04rows\x18\x02 \x01(\fR\x04rows\x12-\n" +
@@ -1974,7 +2038,7 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\n" +
 	"statements\x18\v \x03(\v2\x16.tranche.rpc.StatementR\n" +
 	"statements\x12\x18\n" +
-	"\arecords\x18\f \x03(\fR\arecords\"\xcc\x03\n" +
+	"\arecords\x18\f \x03(\fR\arecords\"\xe0\x03\n" +
 	"\tStatement\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\rR\x04step\x12*\n" +
@@ -1984,13 +2048,14 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\rarray_filters\x18\x06 \x01(\fR\farrayFilters\x12\x1c\n" +
 	"\tcollation\x18\a \x01(\fR\tcollation\x12\x12\n" +
 	"\x04sort\x18\b \x01(\fR\x04sort\x12\x12\n" +
-	"\x04hint\x18\t \x01(\tR\x04hint\x12\x14\n" +
+	"\x04hint\x18\t \x01(\fR\x04hint\x12\x14\n" +
 	"\x05multi\x18\n" +
 	" \x01(\bR\x05multi\x12\x16\n" +
 	"\x06upsert\x18\v \x01(\bR\x06upsert\x12\x16\n" +
 	"\x06insert\x18\f \x01(\fR\x06insert\x122\n" +
 	"\x05image\x18\r \x01(\x0e2\x1c.tranche.rpc.Statement.ImageR\x05image\x12(\n" +
-	"\x05claim\x18\x0e \x01(\v2\x12.tranche.rpc.ClaimR\x05claim\"(\n" +
+	"\x05claim\x18\x0e \x01(\v2\x12.tranche.rpc.ClaimR\x05claim\x12\x12\n" +
+	"\x04vars\x18\x0f \x01(\fR\x04vars\"(\n" +
 	"\x05Image\x12\b\n" +
 	"\x04NONE\x10\x00\x12\n" +
 	"\n" +
@@ -2117,117 +2182,119 @@ func file_internal_rpc_shard_proto_rawDescGZIP() []byte {
 	return file_internal_rpc_shard_proto_rawDescData
 }
 
-var file_internal_rpc_shard_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_internal_rpc_shard_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
 var file_internal_rpc_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_internal_rpc_shard_proto_goTypes = []any{
-	(Batch_Next)(0),            // 0: tranche.rpc.Batch.Next
-	(Statement_Image)(0),       // 1: tranche.rpc.Statement.Image
-	(*CollectionID)(nil),       // 2: tranche.rpc.CollectionID
-	(*Request)(nil),            // 3: tranche.rpc.Request
-	(*Response)(nil),           // 4: tranche.rpc.Response
-	(*Task)(nil),               // 5: tranche.rpc.Task
-	(*Batch)(nil),              // 6: tranche.rpc.Batch
-	(*Write)(nil),              // 7: tranche.rpc.Write
-	(*Statement)(nil),          // 8: tranche.rpc.Statement
-	(*Claim)(nil),              // 9: tranche.rpc.Claim
-	(*Written)(nil),            // 10: tranche.rpc.Written
-	(*Result)(nil),             // 11: tranche.rpc.Result
-	(*JoinRequest)(nil),        // 12: tranche.rpc.JoinRequest
-	(*DefineRequest)(nil),      // 13: tranche.rpc.DefineRequest
-	(*RewriteRequest)(nil),     // 14: tranche.rpc.RewriteRequest
-	(*SampleRequest)(nil),      // 15: tranche.rpc.SampleRequest
-	(*SampleReply)(nil),        // 16: tranche.rpc.SampleReply
-	(*ReportRequest)(nil),      // 17: tranche.rpc.ReportRequest
-	(*ShardReport)(nil),        // 18: tranche.rpc.ShardReport
-	(*CollectionReport)(nil),   // 19: tranche.rpc.CollectionReport
-	(*ChunkReport)(nil),        // 20: tranche.rpc.ChunkReport
-	(*SplitRequest)(nil),       // 21: tranche.rpc.SplitRequest
-	(*MergeRequest)(nil),       // 22: tranche.rpc.MergeRequest
-	(*ReceiveRequest)(nil),     // 23: tranche.rpc.ReceiveRequest
-	(*DonateRequest)(nil),      // 24: tranche.rpc.DonateRequest
-	(*Donation)(nil),           // 25: tranche.rpc.Donation
-	(*CheckReply)(nil),         // 26: tranche.rpc.CheckReply
-	nil,                        // 27: tranche.rpc.CollectionReport.IndexBytesEntry
-	(*Error)(nil),              // 28: tranche.rpc.Error
-	(*Range)(nil),              // 29: tranche.rpc.Range
-	(*catalog.Collection)(nil), // 30: tranche.catalog.Collection
-	(*catalog.Chunk)(nil),      // 31: tranche.catalog.Chunk
-	(*catalog.Shard)(nil),      // 32: tranche.catalog.Shard
-	(*catalog.Bound)(nil),      // 33: tranche.catalog.Bound
-	(*catalog.Usage)(nil),      // 34: tranche.catalog.Usage
-	(*catalog.Move)(nil),       // 35: tranche.catalog.Move
-	(*Empty)(nil),              // 36: tranche.rpc.Empty
+	(Task_Explain)(0),          // 0: tranche.rpc.Task.Explain
+	(Batch_Next)(0),            // 1: tranche.rpc.Batch.Next
+	(Statement_Image)(0),       // 2: tranche.rpc.Statement.Image
+	(*CollectionID)(nil),       // 3: tranche.rpc.CollectionID
+	(*Request)(nil),            // 4: tranche.rpc.Request
+	(*Response)(nil),           // 5: tranche.rpc.Response
+	(*Task)(nil),               // 6: tranche.rpc.Task
+	(*Batch)(nil),              // 7: tranche.rpc.Batch
+	(*Write)(nil),              // 8: tranche.rpc.Write
+	(*Statement)(nil),          // 9: tranche.rpc.Statement
+	(*Claim)(nil),              // 10: tranche.rpc.Claim
+	(*Written)(nil),            // 11: tranche.rpc.Written
+	(*Result)(nil),             // 12: tranche.rpc.Result
+	(*JoinRequest)(nil),        // 13: tranche.rpc.JoinRequest
+	(*DefineRequest)(nil),      // 14: tranche.rpc.DefineRequest
+	(*RewriteRequest)(nil),     // 15: tranche.rpc.RewriteRequest
+	(*SampleRequest)(nil),      // 16: tranche.rpc.SampleRequest
+	(*SampleReply)(nil),        // 17: tranche.rpc.SampleReply
+	(*ReportRequest)(nil),      // 18: tranche.rpc.ReportRequest
+	(*ShardReport)(nil),        // 19: tranche.rpc.ShardReport
+	(*CollectionReport)(nil),   // 20: tranche.rpc.CollectionReport
+	(*ChunkReport)(nil),        // 21: tranche.rpc.ChunkReport
+	(*SplitRequest)(nil),       // 22: tranche.rpc.SplitRequest
+	(*MergeRequest)(nil),       // 23: tranche.rpc.MergeRequest
+	(*ReceiveRequest)(nil),     // 24: tranche.rpc.ReceiveRequest
+	(*DonateRequest)(nil),      // 25: tranche.rpc.DonateRequest
+	(*Donation)(nil),           // 26: tranche.rpc.Donation
+	(*CheckReply)(nil),         // 27: tranche.rpc.CheckReply
+	nil,                        // 28: tranche.rpc.CollectionReport.IndexBytesEntry
+	(*Error)(nil),              // 29: tranche.rpc.Error
+	(*Range)(nil),              // 30: tranche.rpc.Range
+	(*catalog.Collection)(nil), // 31: tranche.catalog.Collection
+	(*catalog.Chunk)(nil),      // 32: tranche.catalog.Chunk
+	(*catalog.Shard)(nil),      // 33: tranche.catalog.Shard
+	(*catalog.Bound)(nil),      // 34: tranche.catalog.Bound
+	(*catalog.Usage)(nil),      // 35: tranche.catalog.Usage
+	(*catalog.Move)(nil),       // 36: tranche.catalog.Move
+	(*Empty)(nil),              // 37: tranche.rpc.Empty
 }
 var file_internal_rpc_shard_proto_depIdxs = []int32{
-	5,  // 0: tranche.rpc.Request.task:type_name -> tranche.rpc.Task
-	7,  // 1: tranche.rpc.Request.write:type_name -> tranche.rpc.Write
-	28, // 2: tranche.rpc.Response.error:type_name -> tranche.rpc.Error
-	6,  // 3: tranche.rpc.Response.batch:type_name -> tranche.rpc.Batch
-	10, // 4: tranche.rpc.Response.written:type_name -> tranche.rpc.Written
-	29, // 5: tranche.rpc.Task.ranges:type_name -> tranche.rpc.Range
-	0,  // 6: tranche.rpc.Batch.next:type_name -> tranche.rpc.Batch.Next
-	29, // 7: tranche.rpc.Batch.not_mine:type_name -> tranche.rpc.Range
-	8,  // 8: tranche.rpc.Write.statements:type_name -> tranche.rpc.Statement
-	29, // 9: tranche.rpc.Statement.ranges:type_name -> tranche.rpc.Range
-	1,  // 10: tranche.rpc.Statement.image:type_name -> tranche.rpc.Statement.Image
-	9,  // 11: tranche.rpc.Statement.claim:type_name -> tranche.rpc.Claim
-	11, // 12: tranche.rpc.Written.results:type_name -> tranche.rpc.Result
-	28, // 13: tranche.rpc.Result.error:type_name -> tranche.rpc.Error
-	29, // 14: tranche.rpc.Result.finished:type_name -> tranche.rpc.Range
-	9,  // 15: tranche.rpc.Result.claim:type_name -> tranche.rpc.Claim
-	30, // 16: tranche.rpc.DefineRequest.collection:type_name -> tranche.catalog.Collection
-	31, // 17: tranche.rpc.DefineRequest.chunks:type_name -> tranche.catalog.Chunk
-	30, // 18: tranche.rpc.RewriteRequest.target:type_name -> tranche.catalog.Collection
-	31, // 19: tranche.rpc.RewriteRequest.chunks:type_name -> tranche.catalog.Chunk
-	32, // 20: tranche.rpc.RewriteRequest.shards:type_name -> tranche.catalog.Shard
-	30, // 21: tranche.rpc.SampleRequest.target:type_name -> tranche.catalog.Collection
-	33, // 22: tranche.rpc.SampleReply.bounds:type_name -> tranche.catalog.Bound
-	19, // 23: tranche.rpc.ShardReport.collections:type_name -> tranche.rpc.CollectionReport
-	20, // 24: tranche.rpc.CollectionReport.chunks:type_name -> tranche.rpc.ChunkReport
-	27, // 25: tranche.rpc.CollectionReport.index_bytes:type_name -> tranche.rpc.CollectionReport.IndexBytesEntry
-	31, // 26: tranche.rpc.ChunkReport.chunk:type_name -> tranche.catalog.Chunk
-	34, // 27: tranche.rpc.ChunkReport.usage:type_name -> tranche.catalog.Usage
-	29, // 28: tranche.rpc.SplitRequest.chunk:type_name -> tranche.rpc.Range
-	33, // 29: tranche.rpc.SplitRequest.at:type_name -> tranche.catalog.Bound
-	29, // 30: tranche.rpc.MergeRequest.range:type_name -> tranche.rpc.Range
-	35, // 31: tranche.rpc.ReceiveRequest.move:type_name -> tranche.catalog.Move
-	30, // 32: tranche.rpc.ReceiveRequest.collection:type_name -> tranche.catalog.Collection
-	32, // 33: tranche.rpc.ReceiveRequest.donor:type_name -> tranche.catalog.Shard
-	35, // 34: tranche.rpc.DonateRequest.move:type_name -> tranche.catalog.Move
-	34, // 35: tranche.rpc.Donation.usage:type_name -> tranche.catalog.Usage
-	3,  // 36: tranche.rpc.Shard.Exchange:input_type -> tranche.rpc.Request
-	12, // 37: tranche.rpc.Shard.Join:input_type -> tranche.rpc.JoinRequest
-	13, // 38: tranche.rpc.Shard.Define:input_type -> tranche.rpc.DefineRequest
-	2,  // 39: tranche.rpc.Shard.Retire:input_type -> tranche.rpc.CollectionID
-	2,  // 40: tranche.rpc.Shard.BuildIndexes:input_type -> tranche.rpc.CollectionID
-	14, // 41: tranche.rpc.Shard.Rewrite:input_type -> tranche.rpc.RewriteRequest
-	15, // 42: tranche.rpc.Shard.Sample:input_type -> tranche.rpc.SampleRequest
-	17, // 43: tranche.rpc.Shard.Report:input_type -> tranche.rpc.ReportRequest
-	21, // 44: tranche.rpc.Shard.Split:input_type -> tranche.rpc.SplitRequest
-	22, // 45: tranche.rpc.Shard.Merge:input_type -> tranche.rpc.MergeRequest
-	23, // 46: tranche.rpc.Shard.Receive:input_type -> tranche.rpc.ReceiveRequest
-	24, // 47: tranche.rpc.Shard.Donate:input_type -> tranche.rpc.DonateRequest
-	35, // 48: tranche.rpc.Shard.Conclude:input_type -> tranche.catalog.Move
-	36, // 49: tranche.rpc.Shard.Check:input_type -> tranche.rpc.Empty
-	4,  // 50: tranche.rpc.Shard.Exchange:output_type -> tranche.rpc.Response
-	12, // 51: tranche.rpc.Shard.Join:output_type -> tranche.rpc.JoinRequest
-	36, // 52: tranche.rpc.Shard.Define:output_type -> tranche.rpc.Empty
-	36, // 53: tranche.rpc.Shard.Retire:output_type -> tranche.rpc.Empty
-	36, // 54: tranche.rpc.Shard.BuildIndexes:output_type -> tranche.rpc.Empty
-	36, // 55: tranche.rpc.Shard.Rewrite:output_type -> tranche.rpc.Empty
-	16, // 56: tranche.rpc.Shard.Sample:output_type -> tranche.rpc.SampleReply
-	18, // 57: tranche.rpc.Shard.Report:output_type -> tranche.rpc.ShardReport
-	19, // 58: tranche.rpc.Shard.Split:output_type -> tranche.rpc.CollectionReport
-	19, // 59: tranche.rpc.Shard.Merge:output_type -> tranche.rpc.CollectionReport
-	36, // 60: tranche.rpc.Shard.Receive:output_type -> tranche.rpc.Empty
-	25, // 61: tranche.rpc.Shard.Donate:output_type -> tranche.rpc.Donation
-	36, // 62: tranche.rpc.Shard.Conclude:output_type -> tranche.rpc.Empty
-	26, // 63: tranche.rpc.Shard.Check:output_type -> tranche.rpc.CheckReply
-	50, // [50:64] is the sub-list for method output_type
-	36, // [36:50] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	6,  // 0: tranche.rpc.Request.task:type_name -> tranche.rpc.Task
+	8,  // 1: tranche.rpc.Request.write:type_name -> tranche.rpc.Write
+	29, // 2: tranche.rpc.Response.error:type_name -> tranche.rpc.Error
+	7,  // 3: tranche.rpc.Response.batch:type_name -> tranche.rpc.Batch
+	11, // 4: tranche.rpc.Response.written:type_name -> tranche.rpc.Written
+	30, // 5: tranche.rpc.Task.ranges:type_name -> tranche.rpc.Range
+	0,  // 6: tranche.rpc.Task.explain:type_name -> tranche.rpc.Task.Explain
+	1,  // 7: tranche.rpc.Batch.next:type_name -> tranche.rpc.Batch.Next
+	30, // 8: tranche.rpc.Batch.not_mine:type_name -> tranche.rpc.Range
+	9,  // 9: tranche.rpc.Write.statements:type_name -> tranche.rpc.Statement
+	30, // 10: tranche.rpc.Statement.ranges:type_name -> tranche.rpc.Range
+	2,  // 11: tranche.rpc.Statement.image:type_name -> tranche.rpc.Statement.Image
+	10, // 12: tranche.rpc.Statement.claim:type_name -> tranche.rpc.Claim
+	12, // 13: tranche.rpc.Written.results:type_name -> tranche.rpc.Result
+	29, // 14: tranche.rpc.Result.error:type_name -> tranche.rpc.Error
+	30, // 15: tranche.rpc.Result.finished:type_name -> tranche.rpc.Range
+	10, // 16: tranche.rpc.Result.claim:type_name -> tranche.rpc.Claim
+	31, // 17: tranche.rpc.DefineRequest.collection:type_name -> tranche.catalog.Collection
+	32, // 18: tranche.rpc.DefineRequest.chunks:type_name -> tranche.catalog.Chunk
+	31, // 19: tranche.rpc.RewriteRequest.target:type_name -> tranche.catalog.Collection
+	32, // 20: tranche.rpc.RewriteRequest.chunks:type_name -> tranche.catalog.Chunk
+	33, // 21: tranche.rpc.RewriteRequest.shards:type_name -> tranche.catalog.Shard
+	31, // 22: tranche.rpc.SampleRequest.target:type_name -> tranche.catalog.Collection
+	34, // 23: tranche.rpc.SampleReply.bounds:type_name -> tranche.catalog.Bound
+	20, // 24: tranche.rpc.ShardReport.collections:type_name -> tranche.rpc.CollectionReport
+	21, // 25: tranche.rpc.CollectionReport.chunks:type_name -> tranche.rpc.ChunkReport
+	28, // 26: tranche.rpc.CollectionReport.index_bytes:type_name -> tranche.rpc.CollectionReport.IndexBytesEntry
+	32, // 27: tranche.rpc.ChunkReport.chunk:type_name -> tranche.catalog.Chunk
+	35, // 28: tranche.rpc.ChunkReport.usage:type_name -> tranche.catalog.Usage
+	30, // 29: tranche.rpc.SplitRequest.chunk:type_name -> tranche.rpc.Range
+	34, // 30: tranche.rpc.SplitRequest.at:type_name -> tranche.catalog.Bound
+	30, // 31: tranche.rpc.MergeRequest.range:type_name -> tranche.rpc.Range
+	36, // 32: tranche.rpc.ReceiveRequest.move:type_name -> tranche.catalog.Move
+	31, // 33: tranche.rpc.ReceiveRequest.collection:type_name -> tranche.catalog.Collection
+	33, // 34: tranche.rpc.ReceiveRequest.donor:type_name -> tranche.catalog.Shard
+	36, // 35: tranche.rpc.DonateRequest.move:type_name -> tranche.catalog.Move
+	35, // 36: tranche.rpc.Donation.usage:type_name -> tranche.catalog.Usage
+	4,  // 37: tranche.rpc.Shard.Exchange:input_type -> tranche.rpc.Request
+	13, // 38: tranche.rpc.Shard.Join:input_type -> tranche.rpc.JoinRequest
+	14, // 39: tranche.rpc.Shard.Define:input_type -> tranche.rpc.DefineRequest
+	3,  // 40: tranche.rpc.Shard.Retire:input_type -> tranche.rpc.CollectionID
+	3,  // 41: tranche.rpc.Shard.BuildIndexes:input_type -> tranche.rpc.CollectionID
+	15, // 42: tranche.rpc.Shard.Rewrite:input_type -> tranche.rpc.RewriteRequest
+	16, // 43: tranche.rpc.Shard.Sample:input_type -> tranche.rpc.SampleRequest
+	18, // 44: tranche.rpc.Shard.Report:input_type -> tranche.rpc.ReportRequest
+	22, // 45: tranche.rpc.Shard.Split:input_type -> tranche.rpc.SplitRequest
+	23, // 46: tranche.rpc.Shard.Merge:input_type -> tranche.rpc.MergeRequest
+	24, // 47: tranche.rpc.Shard.Receive:input_type -> tranche.rpc.ReceiveRequest
+	25, // 48: tranche.rpc.Shard.Donate:input_type -> tranche.rpc.DonateRequest
+	36, // 49: tranche.rpc.Shard.Conclude:input_type -> tranche.catalog.Move
+	37, // 50: tranche.rpc.Shard.Check:input_type -> tranche.rpc.Empty
+	5,  // 51: tranche.rpc.Shard.Exchange:output_type -> tranche.rpc.Response
+	13, // 52: tranche.rpc.Shard.Join:output_type -> tranche.rpc.JoinRequest
+	37, // 53: tranche.rpc.Shard.Define:output_type -> tranche.rpc.Empty
+	37, // 54: tranche.rpc.Shard.Retire:output_type -> tranche.rpc.Empty
+	37, // 55: tranche.rpc.Shard.BuildIndexes:output_type -> tranche.rpc.Empty
+	37, // 56: tranche.rpc.Shard.Rewrite:output_type -> tranche.rpc.Empty
+	17, // 57: tranche.rpc.Shard.Sample:output_type -> tranche.rpc.SampleReply
+	19, // 58: tranche.rpc.Shard.Report:output_type -> tranche.rpc.ShardReport
+	20, // 59: tranche.rpc.Shard.Split:output_type -> tranche.rpc.CollectionReport
+	20, // 60: tranche.rpc.Shard.Merge:output_type -> tranche.rpc.CollectionReport
+	37, // 61: tranche.rpc.Shard.Receive:output_type -> tranche.rpc.Empty
+	26, // 62: tranche.rpc.Shard.Donate:output_type -> tranche.rpc.Donation
+	37, // 63: tranche.rpc.Shard.Conclude:output_type -> tranche.rpc.Empty
+	27, // 64: tranche.rpc.Shard.Check:output_type -> tranche.rpc.CheckReply
+	51, // [51:65] is the sub-list for method output_type
+	37, // [37:51] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_internal_rpc_shard_proto_init() }
@@ -2241,7 +2308,7 @@ func file_internal_rpc_shard_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_rpc_shard_proto_rawDesc), len(file_internal_rpc_shard_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      3,
 			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,

@@ -83,7 +83,6 @@ func (m *Task) CloneVT() *Task {
 	r.Collection = m.Collection
 	r.Namespace = m.Namespace
 	r.NowMillis = m.NowMillis
-	r.Hint = m.Hint
 	r.FirstRows = m.FirstRows
 	r.Explain = m.Explain
 	if rhs := m.Ranges; rhs != nil {
@@ -107,6 +106,11 @@ func (m *Task) CloneVT() *Task {
 		tmpBytes := make([]byte, len(rhs))
 		copy(tmpBytes, rhs)
 		r.Collation = tmpBytes
+	}
+	if rhs := m.Hint; rhs != nil {
+		tmpBytes := make([]byte, len(rhs))
+		copy(tmpBytes, rhs)
+		r.Hint = tmpBytes
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
@@ -216,7 +220,6 @@ func (m *Statement) CloneVT() *Statement {
 	r := new(Statement)
 	r.Number = m.Number
 	r.Step = m.Step
-	r.Hint = m.Hint
 	r.Multi = m.Multi
 	r.Upsert = m.Upsert
 	r.Image = m.Image
@@ -253,10 +256,20 @@ func (m *Statement) CloneVT() *Statement {
 		copy(tmpBytes, rhs)
 		r.Sort = tmpBytes
 	}
+	if rhs := m.Hint; rhs != nil {
+		tmpBytes := make([]byte, len(rhs))
+		copy(tmpBytes, rhs)
+		r.Hint = tmpBytes
+	}
 	if rhs := m.Insert; rhs != nil {
 		tmpBytes := make([]byte, len(rhs))
 		copy(tmpBytes, rhs)
 		r.Insert = tmpBytes
+	}
+	if rhs := m.Vars; rhs != nil {
+		tmpBytes := make([]byte, len(rhs))
+		copy(tmpBytes, rhs)
+		r.Vars = tmpBytes
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
@@ -982,13 +995,8 @@ func (m *Task) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
-	if m.Explain {
-		i--
-		if m.Explain {
-			dAtA[i] = 1
-		} else {
-			dAtA[i] = 0
-		}
+	if m.Explain != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Explain))
 		i--
 		dAtA[i] = 0x50
 	}
@@ -1301,6 +1309,13 @@ func (m *Statement) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Vars) > 0 {
+		i -= len(m.Vars)
+		copy(dAtA[i:], m.Vars)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Vars)))
+		i--
+		dAtA[i] = 0x7a
 	}
 	if m.Claim != nil {
 		size, err := m.Claim.MarshalToSizedBufferVT(dAtA[:i])
@@ -2796,8 +2811,8 @@ func (m *Task) SizeVT() (n int) {
 	if m.FirstRows != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.FirstRows))
 	}
-	if m.Explain {
-		n += 2
+	if m.Explain != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Explain))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2952,6 +2967,10 @@ func (m *Statement) SizeVT() (n int) {
 	}
 	if m.Claim != nil {
 		l = m.Claim.SizeVT()
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	l = len(m.Vars)
+	if l > 0 {
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
@@ -4056,7 +4075,7 @@ func (m *Task) UnmarshalVTUnsafe(dAtA []byte) error {
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Hint", wireType)
 			}
-			var stringLen uint64
+			var byteLen int
 			for shift := uint(0); ; shift += 7 {
 				if shift >= 64 {
 					return protohelpers.ErrIntOverflow
@@ -4066,27 +4085,22 @@ func (m *Task) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 				b := dAtA[iNdEx]
 				iNdEx++
-				stringLen |= uint64(b&0x7F) << shift
+				byteLen |= int(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
 			}
-			intStringLen := int(stringLen)
-			if intStringLen < 0 {
+			if byteLen < 0 {
 				return protohelpers.ErrInvalidLength
 			}
-			postIndex := iNdEx + intStringLen
+			postIndex := iNdEx + byteLen
 			if postIndex < 0 {
 				return protohelpers.ErrInvalidLength
 			}
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			var stringValue string
-			if intStringLen > 0 {
-				stringValue = unsafe.String(&dAtA[iNdEx], intStringLen)
-			}
-			m.Hint = stringValue
+			m.Hint = dAtA[iNdEx:postIndex]
 			iNdEx = postIndex
 		case 9:
 			if wireType != 0 {
@@ -4111,7 +4125,7 @@ func (m *Task) UnmarshalVTUnsafe(dAtA []byte) error {
 			if wireType != 0 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Explain", wireType)
 			}
-			var v int
+			m.Explain = 0
 			for shift := uint(0); ; shift += 7 {
 				if shift >= 64 {
 					return protohelpers.ErrIntOverflow
@@ -4121,12 +4135,11 @@ func (m *Task) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 				b := dAtA[iNdEx]
 				iNdEx++
-				v |= int(b&0x7F) << shift
+				m.Explain |= Task_Explain(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
 			}
-			m.Explain = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -5020,7 +5033,7 @@ func (m *Statement) UnmarshalVTUnsafe(dAtA []byte) error {
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Hint", wireType)
 			}
-			var stringLen uint64
+			var byteLen int
 			for shift := uint(0); ; shift += 7 {
 				if shift >= 64 {
 					return protohelpers.ErrIntOverflow
@@ -5030,27 +5043,22 @@ func (m *Statement) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 				b := dAtA[iNdEx]
 				iNdEx++
-				stringLen |= uint64(b&0x7F) << shift
+				byteLen |= int(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
 			}
-			intStringLen := int(stringLen)
-			if intStringLen < 0 {
+			if byteLen < 0 {
 				return protohelpers.ErrInvalidLength
 			}
-			postIndex := iNdEx + intStringLen
+			postIndex := iNdEx + byteLen
 			if postIndex < 0 {
 				return protohelpers.ErrInvalidLength
 			}
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			var stringValue string
-			if intStringLen > 0 {
-				stringValue = unsafe.String(&dAtA[iNdEx], intStringLen)
-			}
-			m.Hint = stringValue
+			m.Hint = dAtA[iNdEx:postIndex]
 			iNdEx = postIndex
 		case 10:
 			if wireType != 0 {
@@ -5177,6 +5185,37 @@ func (m *Statement) UnmarshalVTUnsafe(dAtA []byte) error {
 			if err := m.Claim.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
+			iNdEx = postIndex
+		case 15:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Vars", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Vars = dAtA[iNdEx:postIndex]
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex

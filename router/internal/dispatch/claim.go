@@ -39,7 +39,7 @@ func (d *delivery) runClaimed(i int, s *routed) error {
 		if claim := result.GetClaim(); len(claim.GetKey()) > 0 {
 			wire := d.onWire(i, s)
 			wire.Step, wire.Insert, wire.Upsert = claim.Attempt, claim.Insert, len(claim.Insert) > 0
-			wire.Sort, wire.Hint = nil, "$natural"
+			wire.Sort, wire.Hint = nil, primaryOrder
 			result, err = d.step(wire, keyspace.Set{keyspace.Prefix(claim.Key)})
 			if result != nil && result.Matched == 0 && result.Upserted == nil && result.Error == nil {
 				attempt = claim.Attempt + 1
@@ -54,6 +54,8 @@ func (d *delivery) runClaimed(i int, s *routed) error {
 	}
 }
 
+var primaryOrder = Hint(document.Build().Int("$natural", 1).Value(), nil, nil)
+
 func isTransient(err error) bool {
 	code := dberr.From(err).Code
 	return code == dberr.HostUnreachable || code == dberr.Interrupted || code == dberr.MaxTimeMSExpired || code == dberr.ShutdownInProgress
@@ -66,7 +68,7 @@ func (d *delivery) findTarget(s *routed) (*rpc.Claim, error) {
 		return nil, err
 	}
 	_, rows, err := d.Read(d.ctx, Read{Namespace: d.Namespace, Hint: s.Hint, Query: mrengine.Query{
-		Pipeline: mrengine.Find{Filter: s.Filter, Sort: s.Sort, Limit: 1}.Pipeline(), Vars: d.Vars, Collation: s.Collation, Now: d.Now,
+		Pipeline: mrengine.Find{Filter: s.Filter, Sort: s.Sort, Limit: 1}.Pipeline(), Vars: s.env.Vars, Collation: s.Collation, Now: d.Now,
 	}})
 	if err != nil {
 		return nil, err
@@ -78,7 +80,10 @@ func (d *delivery) findTarget(s *routed) (*rpc.Claim, error) {
 		if !s.Upsert {
 			return claim, nil
 		}
-		if row.Doc, err = u.Upsert(); err == nil {
+		if row.Doc, err = s.Insert, nil; row.Doc == nil {
+			row.Doc, err = u.Upsert()
+		}
+		if err == nil {
 			row.Doc = document.WithID(row.Doc)
 			claim.Insert, err = row.Doc, document.CheckStorable(row.Doc)
 		}

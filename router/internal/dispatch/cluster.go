@@ -63,8 +63,8 @@ type Route struct {
 	refreshing chan struct{}
 }
 
-// Route returns a collection's route, or nil if it does not exist. That a
-// collection does not exist is never cached, since no shard could correct it.
+// Route returns a collection's route, or nil if it does not exist. Views and
+// absences are never cached, since no shard could correct them.
 func (c *Cluster) Route(ctx context.Context, namespace string) (*Route, error) {
 	if route := c.cached(namespace); route != nil {
 		return route, nil
@@ -102,6 +102,10 @@ func (c *Cluster) Fresh(ctx context.Context, namespace string) (*Route, error) {
 	route.version = route.Chunks.Version()
 	for _, shard := range routing.Shards {
 		route.shards[shard.Name] = c.shards.Get(routing.Cluster, shard)
+	}
+	if route.IsView() {
+		c.Forget(namespace)
+		return route, nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -166,35 +170,20 @@ func (r *Route) collation(given document.Doc) document.Doc {
 	return given
 }
 
-// hintedIndex returns the name of the index that a hint means, "$natural", or "" for no hint.
-func (c *Cluster) hintedIndex(ctx context.Context, route *Route, hint document.Value) (string, error) {
-	switch {
-	case hint.IsMissing() || hint.Type() == document.TypeObject && hint.Doc().IsEmpty():
-		return "", nil
-	case hint.Type() == document.TypeString:
-		return hint.Str(), nil
-	case hint.Type() != document.TypeObject:
-		return "", dberr.New(dberr.FailedToParse, "hint must be an index's name or key pattern")
+// Hint packs the options that choose a read's index, or returns nil if none does.
+func Hint(index document.Value, lower, upper document.Doc) document.Doc {
+	var b document.Builder
+	if !index.IsNullish() && (index.Type() != document.TypeObject || !index.Doc().IsEmpty()) {
+		b.Add("hint", index)
 	}
-	if natural := hint.Doc().Get("$natural"); natural.IsNumber() {
-		if natural.AsDouble() < 0 {
-			return "", dberr.Unsupported("a hint of {$natural: -1}")
-		}
-		return "$natural", nil
+	if !lower.IsEmpty() {
+		b.Object("min", lower)
 	}
-	for fresh := false; route != nil; fresh = true {
-		for _, index := range route.Indexes {
-			if catalog.SameKey(index.Key(), hint.Doc()) {
-				return index.Name(), nil
-			}
-		}
-		if fresh {
-			break
-		}
-		var err error
-		if route, err = c.Fresh(ctx, route.Namespace); err != nil { // shards do not tell routers of new indexes
-			return "", err
-		}
+	if !upper.IsEmpty() {
+		b.Object("max", upper)
 	}
-	return "", dberr.New(dberr.BadValue, "the hint %s matches no index", hint)
+	if b.Count() == 0 {
+		return nil
+	}
+	return b.Doc()
 }

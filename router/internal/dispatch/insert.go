@@ -25,12 +25,15 @@ func (c *Cluster) Insert(ctx context.Context, w Write, docs []document.Doc) ([]O
 			return nil, err
 		}
 		var r round
-		sent := 0
+		sent, refusal := 0, d.route.CheckStored()
 		for i := d.next; i < len(docs); i++ {
 			if d.outcomes[i].Done {
 				continue
 			}
-			err := document.CheckStorable(docs[i])
+			err := refusal
+			if err == nil {
+				err = document.CheckStorable(docs[i])
+			}
 			if err == nil {
 				key, err = d.route.ShardKey.AppendKey(key[:0], docs[i])
 			}
@@ -95,6 +98,9 @@ func (d *delivery) identify(docs []document.Doc) error {
 		var result *rpc.Result
 		for result == nil {
 			err := d.ensureRoute()
+			if err == nil {
+				err = d.route.CheckStored()
+			}
 			if err == nil {
 				result, err = d.step(claim, pointAt(keyspace.Everything().Start))
 			}

@@ -19,7 +19,8 @@ type Read struct {
 	Namespace string
 	// Query's empty collation means the collection's.
 	Query mrengine.Query
-	Hint  document.Value
+	// Hint comes from the function Hint.
+	Hint document.Doc
 	// FirstRows is how many rows are wanted at first, or zero if all are.
 	FirstRows int
 	// Progress may be nil.
@@ -34,7 +35,7 @@ var errReplaced = dberr.New(dberr.QueryPlanKilled, "the collection was dropped, 
 
 // Read starts a query and returns its plan and its rows. They last until ctx ends.
 func (c *Cluster) Read(ctx context.Context, read Read) (*mrengine.Plan, mrengine.Rows, error) {
-	plan, tasks, err := c.start(ctx, read, false)
+	plan, tasks, err := c.start(ctx, read, rpc.Task_NO)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -43,8 +44,8 @@ func (c *Cluster) Read(ctx context.Context, read Read) (*mrengine.Plan, mrengine
 }
 
 // Explain plans a query and returns the access path of each shard that it would ask.
-func (c *Cluster) Explain(ctx context.Context, read Read) (*mrengine.Plan, map[string]document.Doc, error) {
-	plan, tasks, err := c.start(ctx, read, true)
+func (c *Cluster) Explain(ctx context.Context, read Read, how rpc.Task_Explain) (*mrengine.Plan, map[string]document.Doc, error) {
+	plan, tasks, err := c.start(ctx, read, how)
 	defer closeAll(tasks)
 	paths := map[string]document.Doc{}
 	for _, t := range tasks {
@@ -57,25 +58,20 @@ func (c *Cluster) Explain(ctx context.Context, read Read) (*mrengine.Plan, map[s
 	return plan, paths, err
 }
 
-func (c *Cluster) start(ctx context.Context, read Read, explain bool) (*mrengine.Plan, []*task, error) {
+func (c *Cluster) start(ctx context.Context, read Read, explain rpc.Task_Explain) (*mrengine.Plan, []*task, error) {
 	for {
-		route, err := c.Route(ctx, read.Namespace)
+		route, q, err := c.Resolve(ctx, read.Namespace, read.Query)
 		if err != nil {
 			return nil, nil, err
 		}
-		q := read.Query
-		q.Collation = route.collation(q.Collation)
 		plan, err := c.engine.Plan(ctx, q)
 		if err != nil || route == nil || !plan.ReadsCollection() {
 			return plan, nil, err
 		}
 		s := &scan{cluster: c, progress: read.Progress, template: &rpc.Task{
-			Collection: route.Id, Namespace: read.Namespace, FirstRows: int32(read.FirstRows), Explain: explain,
+			Collection: route.Id, Namespace: route.Namespace, Hint: read.Hint, FirstRows: int32(read.FirstRows), Explain: explain,
 			Pipeline: q.Pipeline, Vars: q.Vars, Collation: q.Collation, NowMillis: q.Now.UnixMilli(),
 		}}
-		if s.template.Hint, err = c.hintedIndex(ctx, route, read.Hint); err != nil {
-			return nil, nil, err
-		}
 		tasks, err := s.open(ctx, route, plan.Filter().Bounds(route.ShardKey, false).Ranges)
 		if !errors.Is(err, errReplaced) {
 			return plan, tasks, err

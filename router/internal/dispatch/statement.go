@@ -21,10 +21,12 @@ type Statement struct {
 	// Collation is empty for the collection's.
 	Collation document.Doc
 	Sort      document.Doc
-	Hint      document.Value
+	Hint      document.Doc
 	Multi     bool
 	Upsert    bool
 	Image     rpc.Statement_Image
+	// Insert, if set, is what an upsert inserts. Vars, if set, replace the batch's.
+	Insert, Vars document.Doc
 	// Invalid fails the statement in its turn, without sending it.
 	Invalid error
 }
@@ -35,7 +37,6 @@ type routed struct {
 	collection uint64
 	env        *expr.Env
 	filter     *query.Filter
-	hint       string
 	ranges     keyspace.Set // all that it could touch
 	left       keyspace.Set // for a multi statement, what is not finished
 	// begun says that a multi statement may have changed documents.
@@ -123,17 +124,25 @@ func (d *delivery) prepare(s *routed) (err error) {
 	switch {
 	case s.Invalid != nil:
 		return s.Invalid
+	case d.route != nil && d.route.IsView():
+		return d.route.CheckStored()
 	case d.route != nil && s.collection == d.route.Id:
 		return nil
 	case s.begun:
 		return errReplaced
 	}
 	s.env = &expr.Env{Ctx: d.ctx, Now: d.Now, Vars: d.Vars, Scripts: d.scripts}
+	if s.Vars != nil {
+		s.env.Vars = s.Vars
+	}
 	if s.env.Collation, err = collation.Parse(d.route.collation(s.Collation)); err != nil {
 		return err
 	}
 	if s.filter, err = query.CompileFilter(s.Filter, s.env); err != nil {
 		return err
+	}
+	if s.Upsert && s.filter.HasExpr() {
+		return dberr.New(224, "the filter of an upsert cannot use $expr")
 	}
 	if d.route == nil || s.Multi { // otherwise the shard finds what is wrong with it
 		u, err := s.compileUpdate()
@@ -143,9 +152,6 @@ func (d *delivery) prepare(s *routed) (err error) {
 		if err != nil || d.route == nil {
 			return err
 		}
-	}
-	if s.hint, err = d.hintedIndex(d.ctx, d.route, s.Hint); err != nil {
-		return err
 	}
 	bounds := s.filter.Bounds(d.route.ShardKey, false)
 	if s.Multi && s.Upsert && d.route.Sharded && !bounds.Point {
@@ -174,7 +180,7 @@ func (s *routed) compileUpdate() (*update.Update, error) {
 func (d *delivery) onWire(i int, s *routed) *rpc.Statement {
 	wire := &rpc.Statement{
 		Number: d.number(i), Filter: s.Filter, ArrayFilters: s.ArrayFilters, Collation: d.route.collation(s.Collation),
-		Sort: s.Sort, Hint: s.hint, Multi: s.Multi, Upsert: s.Upsert && !s.Multi, Image: s.Image,
+		Sort: s.Sort, Hint: s.Hint, Insert: s.Insert, Vars: s.Vars, Multi: s.Multi, Upsert: s.Upsert && !s.Multi, Image: s.Image,
 	}
 	if !s.Update.IsMissing() {
 		wire.Update = document.Build().Add("u", s.Update).Doc()

@@ -1,0 +1,145 @@
+package router
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tranchedb/tranche/internal/catalog"
+	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/query/expr"
+	"github.com/tranchedb/tranche/mrengine"
+	"github.com/tranchedb/tranche/router/internal/dispatch"
+)
+
+// writeStage carries out a pipeline's $out or $merge.
+func (op *operation) writeStage(out *mrengine.Output, q mrengine.Query, rows mrengine.Rows) error {
+	m := merger{operation: op, Output: out, query: q, namespace: cmp.Or(out.Database, op.request.Database) + "." + out.Collection}
+	err := catalog.CheckWritable(m.namespace)
+	if err == nil && out.Stage != "$out" {
+		err = m.prepare()
+	}
+	switch {
+	case err != nil:
+		rows.Close()
+		return err
+	case out.Stage == "$out":
+		return op.replaceCollection(m.namespace, rows)
+	default:
+		return op.afterStaging(rows, m.apply)
+	}
+}
+
+// A merger turns the rows of a $merge into statements.
+type merger struct {
+	*operation
+	*mrengine.Output
+	query     mrengine.Query
+	namespace string
+	on        []string
+}
+
+// prepare settles the fields that identify a document, which a unique index must vouch for.
+func (m *merger) prepare() error {
+	target, err := m.cluster.Fresh(m.ctx, m.namespace)
+	if err != nil {
+		return err
+	}
+	c := catalog.NewCollection(m.namespace, nil)
+	if target != nil {
+		c = target.Collection
+	}
+	primary := pathsOf(document.Build().Concat(c.Key).Int("_id", 1).Doc())
+	if m.on = slices.Sorted(slices.Values(m.On)); m.On == nil {
+		m.on = primary
+	}
+	unique := slices.Equal(m.on, primary) || slices.ContainsFunc(c.Indexes, func(index *catalog.Index) bool {
+		return index.IsUnique() && index.Usable() && slices.Equal(m.on, pathsOf(index.Key())) &&
+			document.Doc(index.Spec).Get("partialFilterExpression").IsMissing() && (index.Name() != catalog.IDIndex || !c.Sharded)
+	})
+	if !unique {
+		return dberr.New(51183, "$merge needs a unique index of %s on exactly the fields %v", m.namespace, m.on)
+	}
+	return c.CheckStored()
+}
+
+func pathsOf(pattern document.Doc) []string {
+	var paths []string
+	for path := range pattern.All() {
+		paths = append(paths, path)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+func (m *merger) apply(batch []document.Doc) error {
+	w := m.outputWrite(m.namespace)
+	if m.WhenMatched == mrengine.Fail {
+		return firstFailure(m.cluster.Insert(m.ctx, w, batch))
+	}
+	statements := make([]dispatch.Statement, len(batch))
+	for i, row := range batch {
+		var err error
+		if statements[i], err = m.statement(row); err != nil {
+			return err
+		}
+	}
+	outcomes, err := m.cluster.Run(m.ctx, w, statements)
+	for i, o := range outcomes {
+		if o.Err == nil && o.Matched == 0 && m.WhenNotMatched == mrengine.Fail {
+			outcomes[i].Err = dberr.New(13113, "$merge found no document of %s that matches %s", m.namespace, statements[i].Filter)
+		}
+	}
+	return firstFailure(outcomes, err)
+}
+
+func (m *merger) statement(row document.Doc) (s dispatch.Statement, err error) {
+	if slices.Contains(m.on, "_id") {
+		row = document.WithID(row)
+	}
+	var filter document.Builder
+	for _, path := range m.on {
+		v := row.Lookup(strings.Split(path, ".")...)
+		if v.Type() == document.TypeArray || v.IsNullish() && path != "_id" && m.On != nil {
+			return s, dberr.New(51132, "the field %s that $merge matches on must not be missing, null or an array", path)
+		}
+		filter.OpenObject(path).Add("$eq", cmp.Or(v, document.Null)).End()
+	}
+	s = dispatch.Statement{Filter: filter.Doc(), Collation: m.query.Collation, Upsert: m.WhenNotMatched == mrengine.Insert, Insert: document.WithID(row)}
+	switch m.WhenMatched {
+	case mrengine.Replace:
+		s.Update = document.Object(row)
+	case mrengine.KeepExisting:
+		s.Update = document.Build().Object("$setOnInsert", document.Empty()).Value()
+	case mrengine.MergeFields:
+		both := document.ArrayOf(document.String("$$ROOT"), document.Build().Object("$literal", row).Value())
+		s.Update = document.ArrayOf(document.Build().OpenObject("$replaceWith").Add("$mergeObjects", both).Value())
+	default:
+		s.Update = document.Array(m.Pipeline)
+		s.Vars, err = m.vars(row)
+	}
+	return s, err
+}
+
+// vars returns the variables that the whenMatched pipeline has for a row.
+func (m *merger) vars(row document.Doc) (document.Doc, error) {
+	var b document.Builder
+	for name, spec := range m.Let.All() {
+		e, err := expr.Compile(spec, m.env(m.query.Vars))
+		if err != nil {
+			return nil, err
+		}
+		v, err := e.Eval(row)
+		if err != nil {
+			return nil, err
+		}
+		b.Add(name, cmp.Or(v, document.Undefined))
+	}
+	for name, v := range m.query.Vars.All() {
+		if m.Let.Get(name).IsMissing() {
+			b.Add(name, v)
+		}
+	}
+	return b.Doc(), nil
+}
