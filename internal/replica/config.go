@@ -63,7 +63,7 @@ func (c *Config) complete() error {
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.tuning = tuning{
-		timeout:     cmp.Or(c.tuning.timeout, 500*time.Millisecond),
+		timeout:     cmp.Or(c.tuning.timeout, 700*time.Millisecond),
 		spanBytes:   cmp.Or(c.tuning.spanBytes, 64<<20),
 		spanEntries: cmp.Or(c.tuning.spanEntries, 100_000),
 	}
