@@ -107,7 +107,7 @@ func (l *leader) prepareZone(c *catalog.Collection, others []*catalog.ZoneRange,
 	inZone := func(shard *catalog.Shard) bool { return slices.Contains(shard.Zones, zone.Zone) && !shard.Draining }
 	switch overlapping := catalog.Overlapping(others, zone.Range()); {
 	case len(overlapping) > 0:
-		return dberr.New(dberr.IllegalOperation, "the range overlaps one that belongs to zone %s", overlapping[0].Zone)
+		return dberr.New(dberr.RangeOverlapConflict, "the range overlaps one that belongs to zone %s", overlapping[0].Zone)
 	case c.Pinned():
 		return dberr.New(dberr.IllegalOperation, "%s cannot have zones: a unique index keeps it on one shard", c.Namespace)
 	case !slices.ContainsFunc(slices.Collect(maps.Values(l.now().shards)), inZone):

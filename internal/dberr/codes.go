@@ -56,6 +56,7 @@ const (
 	InvalidPipelineOperator         Code = 168
 	CannotIndexParallelArrays       Code = 171
 	QueryPlanKilled                 Code = 175
+	RangeOverlapConflict            Code = 178
 	InvalidIndexSpecificationOption Code = 197
 	TransactionTooOld               Code = 225
 	CursorKilled                    Code = 237
@@ -121,6 +122,7 @@ var codeNames = map[Code]string{
 	InvalidPipelineOperator:         "InvalidPipelineOperator",
 	CannotIndexParallelArrays:       "CannotIndexParallelArrays",
 	QueryPlanKilled:                 "QueryPlanKilled",
+	RangeOverlapConflict:            "RangeOverlapConflict",
 	InvalidIndexSpecificationOption: "InvalidIndexSpecificationOption",
 	TransactionTooOld:               "TransactionTooOld",
 	CursorKilled:                    "CursorKilled",
