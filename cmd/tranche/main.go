@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -17,10 +16,9 @@ func main() {
 	script.ServeIfChild()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "tranche:", err)
-		os.Exit(1)
-	}
+	// A closed pipe becomes an error, so that commands clean up after themselves.
+	signal.Ignore(syscall.SIGPIPE)
+	os.Exit(report(os.Stderr, rootCommand().ExecuteContext(ctx)))
 }
 
 func rootCommand() *cobra.Command {
@@ -32,6 +30,16 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.CompletionOptions.HiddenDefaultCmd = true
-	root.AddCommand(devCommand(), configCommand(), shardCommand(), routerCommand())
+	addGroup(root, "Getting started:", demoCommand(), devCommand())
+	addGroup(root, "Working with a cluster:", statusCommand(), runCommand(), shardsCommand(), membersCommand(), checkCommand())
+	addGroup(root, "Servers:", configCommand(), shardCommand(), routerCommand())
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }
