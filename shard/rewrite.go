@@ -2,7 +2,7 @@ package shard
 
 import (
 	"context"
-	"crypto/rand"
+	"fmt"
 
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
@@ -35,7 +35,8 @@ func (s *Server) Sample(ctx context.Context, request *rpc.SampleRequest) (*rpc.S
 }
 
 // Rewrite implements rpc.ShardServer. The source does not change meanwhile,
-// and the target's chunks stay where they are.
+// and the target's chunks stay where they are. So a call that is repeated makes
+// the same batches, and under the same sessions they are retries.
 func (s *Server) Rewrite(ctx context.Context, request *rpc.RewriteRequest) (*rpc.Empty, error) {
 	target, err := catalog.NewSchema(request.Target)
 	if err != nil {
@@ -48,8 +49,9 @@ func (s *Server) Rewrite(ctx context.Context, request *rpc.RewriteRequest) (*rpc
 	defer v.close()
 	outboxes := map[string]*outbox{}
 	for _, shard := range request.Shards {
+		session := fmt.Appendf(nil, "rewrite %d %s %s", target.Id, s.machine.membership().ShardId, shard.Id)
 		outboxes[shard.Name] = &outbox{to: s.others.Get(s.machine.Cluster(), shard), write: &rpc.Write{
-			Collection: target.Id, Namespace: target.Namespace, Session: []byte(rand.Text()), BypassValidation: true,
+			Collection: target.Id, Namespace: target.Namespace, Session: session, BypassValidation: true,
 		}}
 	}
 	var key []byte
@@ -119,13 +121,14 @@ func (o *outbox) flush(ctx context.Context) error {
 	var retry rpc.Backoff
 	for o.write.Txn++; ; {
 		written, err := o.to.Write(ctx, o.write)
-		if err != nil {
+		overtaken := dberr.Is(err, dberr.TransactionTooOld) // an earlier call got past this batch
+		if err != nil && !overtaken {
 			return err
 		}
-		if len(written.Results) > 0 {
+		if len(written.GetResults()) > 0 {
 			return written.Results[0].Error.Err()
 		}
-		if len(written.Inserted) == len(o.write.Inserts) {
+		if overtaken || len(written.Inserted) == len(o.write.Inserts) {
 			o.write.Documents, o.write.Inserts = o.write.Documents[:0], o.write.Inserts[:0]
 			return nil
 		}
