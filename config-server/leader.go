@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,6 +22,9 @@ type leader struct {
 	ctx  context.Context
 	term replica.Term
 
+	// state is the catalog as of this term's last edit. Work that outlives the
+	// term never sees what later leaders have done, such as deleting its move.
+	state   atomic.Pointer[state]
 	editing sync.Mutex // an edit is decided on the state that it is applied to
 	locks   locks
 	rounds  rounds
@@ -31,6 +35,9 @@ type leader struct {
 
 func (s *Server) lead(ctx context.Context, term replica.Term) {
 	l := &leader{Server: s, ctx: ctx, term: term, rounds: rounds{wake: make(chan struct{}, 1), indivisible: map[uint64]map[string]int64{}}}
+	if l.catchUp() != nil {
+		return
+	}
 	if err := l.found(); err != nil {
 		s.log.Error("cannot found the cluster", "error", err)
 		return
@@ -72,7 +79,17 @@ func (l *leader) spawn(f func()) bool {
 	return true
 }
 
-func (l *leader) now() *state { return l.machine.state.Load() }
+func (l *leader) now() *state { return l.state.Load() }
+
+// catchUp takes the machine's state, unless a later term may have changed it.
+func (l *leader) catchUp() error {
+	applied := l.machine.state.Load()
+	if term, err := l.member.Lead(l.ctx); err != nil || term != l.term {
+		return errDeposed
+	}
+	l.state.Store(applied)
+	return nil
+}
 
 // An edit is a log entry in the making.
 type edit struct {
@@ -88,7 +105,10 @@ func (l *leader) edit(decide func(*edit) error) error {
 	if err := decide(e); err != nil || e.SizeVT() == 0 {
 		return err
 	}
-	return l.member.Propose(l.term, &e.Edit)
+	if err := l.member.Propose(l.term, &e.Edit); err != nil {
+		return err
+	}
+	return l.catchUp()
 }
 
 func (e *edit) cluster() *stored.Cluster {
