@@ -31,10 +31,16 @@ func (g *Group) Propose(t Term, data []byte) error {
 	if len(data) > MaxProposalSize {
 		return dberr.New(dberr.BSONObjectTooLarge, "a write of %d bytes to %s is over the limit of %d", len(data), g.config.Name, MaxProposalSize)
 	}
-	if !g.leadsIn(t) {
-		return g.notLeader()
+	for g.leadsIn(t) {
+		err := g.submit(command{kind: kindData, term: t, data: data})
+		if _, turnedAway := errors.AsType[*NotLeaderError](err); !turnedAway {
+			return err
+		}
+		// A hand-over turns entries away, but may fail. The term then goes
+		// on, and no successor would finish what the caller has begun.
+		sleep(g.ctx, 2*time.Millisecond)
 	}
-	return g.submit(command{kind: kindData, term: t, data: data})
+	return g.notLeader()
 }
 
 func (g *Group) submit(c command) error {
