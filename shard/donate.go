@@ -87,7 +87,7 @@ func (d *donation) round(ctx context.Context, first, last bool) error {
 		}
 	}
 	for _, session := range sessions {
-		record, err := exportRecord(ctx, v.snapshot, []byte(session), id, ranges)
+		record, err := exportRecord(ctx, v.snapshot, []byte(session), id, alongWith(ranges))
 		if err == nil && record != nil {
 			d.pending.Records = append(d.pending.Records, record)
 			err = d.added(len(record))

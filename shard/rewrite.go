@@ -7,7 +7,6 @@ import (
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
-	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/internal/rpc"
 )
 
@@ -78,7 +77,7 @@ func (s *Server) shareRecords(ctx context.Context, v *view, outboxes map[string]
 	var records [][]byte
 	size, sessions := 0, s.machine.sessions.ids()
 	for i, session := range sessions {
-		record, err := exportRecord(ctx, v.snapshot, []byte(session), v.Id, keyspace.All())
+		record, err := exportRecord(ctx, v.snapshot, []byte(session), v.Id, toNewKey)
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/internal/member"
+	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/shard/internal/stored"
 )
 
@@ -155,10 +156,42 @@ func eachRecord(ctx context.Context, r pebble.Reader, id []byte, visit func(*sto
 	}))
 }
 
-// exportRecord returns the part of a session's records that travels with
-// ranges of a collection, or nil if it has none. Even without outcomes, the
-// record tells the recipient which txns are over.
-func exportRecord(ctx context.Context, r pebble.Reader, id []byte, collection uint64, ranges keyspace.Set) ([]byte, error) {
+// inheritedStep marks an outcome from before the collection's key was changed.
+// Under the new key a retry may take any steps and go to any range, so the
+// outcome answers every step, and travels with every range.
+const inheritedStep = multiStep - 1
+
+// A passage returns an outcome as another shard is to have it, or nil.
+type passage func(*stored.Outcome) *stored.Outcome
+
+// alongWith passes the outcomes that travel with ranges.
+func alongWith(ranges keyspace.Set) passage {
+	return func(o *stored.Outcome) *stored.Outcome {
+		if o.Step == inheritedStep || ranges.Contains(o.Key) || len(finishedBy(o).Intersect(ranges)) > 0 {
+			return o
+		}
+		return nil
+	}
+}
+
+// toNewKey passes the outcomes that end a single statement. The others speak of the old keys.
+func toNewKey(o *stored.Outcome) *stored.Outcome {
+	result := o.Result
+	missed := result != nil && result.Matched == 0 && result.Upserted == nil && result.Error == nil
+	switch {
+	case o.Step == inheritedStep:
+	case o.Step == multiStep, len(result.GetClaim().GetKey()) > 0, o.Step > 0 && missed:
+		return nil
+	case result.GetClaim() != nil: // of no document, which means that nothing matched
+		result = &rpc.Result{Number: o.Statement}
+	}
+	return &stored.Outcome{Statement: o.Statement, Step: inheritedStep, Result: result}
+}
+
+// exportRecord returns what passes of a session's records for a collection, or
+// nil if it has none. Even without outcomes, the record tells the recipient
+// which txns are over.
+func exportRecord(ctx context.Context, r pebble.Reader, id []byte, collection uint64, pass passage) ([]byte, error) {
 	var exported *stored.Record
 	var travelling stored.Outcomes
 	err := eachRecord(ctx, r, id, func(record *stored.Record, outcomes []*stored.Outcome) bool {
@@ -166,8 +199,8 @@ func exportRecord(ctx context.Context, r pebble.Reader, id []byte, collection ui
 			exported = &stored.Record{Session: id, Txn: record.Txn, LastStatement: record.LastStatement}
 		}
 		for _, o := range outcomes {
-			if record.Collection == collection && (ranges.Contains(o.Key) || len(finishedBy(o).Intersect(ranges)) > 0) {
-				travelling.List = append(travelling.List, o)
+			if passed := pass(o); passed != nil && record.Collection == collection {
+				travelling.List = append(travelling.List, passed)
 			}
 		}
 		return true

@@ -102,6 +102,8 @@ func (h history) single(s *rpc.Statement) *stored.Outcome {
 	var latest *stored.Outcome
 	for _, o := range h[s.Number] {
 		switch claim := o.Result.GetClaim(); {
+		case o.Step == inheritedStep:
+			return o
 		case o.Step != s.Step:
 		case claim == nil:
 			return o
