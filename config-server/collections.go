@@ -60,11 +60,21 @@ func (l *leader) create(c *catalog.Collection, bounds []*catalog.Bound) error {
 	if c.IsView() {
 		return l.change(&stored.Change{Define: []*catalog.Collection{c}, FirstChunks: &stored.Chunks{}})
 	}
+	isLeaving := func(shard string) bool { return l.now().acceptsChunks(shard) != nil }
+	for {
+		shards := l.homes()
+		// Without an id it is not on record, and may choose again if a shard has begun to drain meanwhile.
+		if err := l.createOn(shards, c, bounds); err == nil || c.Id != 0 || !slices.ContainsFunc(shards, isLeaving) {
+			return err
+		}
+	}
+}
+
+func (l *leader) createOn(shards []string, c *catalog.Collection, bounds []*catalog.Bound) error {
 	schema, err := catalog.NewSchema(c)
 	if err != nil {
 		return err
 	}
-	shards := l.homes()
 	if len(shards) == 0 {
 		return dberr.New(dberr.ShardNotFound, "the cluster has no shard to hold %s: add one with addShard", c.Namespace)
 	}
