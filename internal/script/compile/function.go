@@ -109,9 +109,8 @@ func (c *compiler) parameters(list *ast.ParameterList) (steps []stmt) {
 			continue
 		}
 		// A default may name only earlier parameters, or it is declined here.
-		for _, part := range []ast.Node{b.Initializer, b.Target} {
-			c.refuseLaterParameters(part, b.Target)
-		}
+		c.refuseLaterParameters(b.Initializer, nil)
+		c.refuseLaterParameters(b.Target, b.Target)
 		boundNames(b.Target, func(name string) {
 			delete(c.scope.variables, name)
 			c.declare(name)
@@ -125,7 +124,7 @@ func (c *compiler) parameters(list *ast.ParameterList) (steps []stmt) {
 	return steps
 }
 
-// refuseLaterParameters declines a closure in n, and any name of a parameter that comes after own.
+// refuseLaterParameters declines a closure in n, and any parameter without a value yet but those that own binds.
 func (c *compiler) refuseLaterParameters(n ast.Node, own ast.Node) {
 	mine := map[string]bool{}
 	boundNames(own, func(name string) { mine[name] = true })

@@ -1,11 +1,14 @@
 package compile
 
 import (
+	"crypto/md5"
+	"encoding/hex"
 	"math"
 	"net/url"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/lang"
@@ -45,6 +48,12 @@ var functions = merged(mathFunctions, arrayFunctions, dateFunctions, bsonConstru
 	"RegExp":              newRegExp,
 	"JSON.stringify":      stringify,
 	"decodeURIComponent":  decodeURIComponent,
+	"encodeURIComponent":  encodeURIComponent,
+	"hex_md5": func(m *Machine, _ value, args arguments) value {
+		s := m.toName(args.at(0))
+		sum := md5.Sum(unsafe.Slice(unsafe.StringData(s), len(s)))
+		return m.keep(hex.AppendEncode(m.reserve(2*len(sum)), sum[:]))
+	},
 
 	"Object.keys":    listing(func(_ *Machine, name string, _ value) value { return str(name) }),
 	"Object.values":  listing(func(_ *Machine, _ string, v value) value { return v }),
@@ -203,4 +212,19 @@ func decodeURIComponent(m *Machine, _ value, args arguments) value {
 		panic(giveUp("a malformed URI"))
 	}
 	return str(decoded)
+}
+
+func encodeURIComponent(m *Machine, _ value, args arguments) value {
+	const hexDigits = "0123456789ABCDEF"
+	s := m.toString(args.at(0))
+	m.step(len(s))
+	encoded := m.reserve(3 * len(s))
+	for i := range len(s) {
+		if b := s[i]; wordLetter.contains(rune(b)) || strings.IndexByte("-.!~*'()", b) >= 0 {
+			encoded = append(encoded, b)
+		} else {
+			encoded = append(encoded, '%', hexDigits[b>>4], hexDigits[b&15])
+		}
+	}
+	return m.keep(encoded)
 }

@@ -209,7 +209,8 @@ func (a *analysis) store(target ast.Expression, t *term) {
 func (a *analysis) binary(n *ast.BinaryExpression) *term {
 	shortCircuits := n.Operator == token.LOGICAL_AND || n.Operator == token.LOGICAL_OR || n.Operator == token.COALESCE
 	if shortCircuits && a.round == nil {
-		return a.opaque(n)
+		a.release(a.evaluate(n.Left))
+		return a.opaque(n.Right)
 	}
 	x, y := a.evaluate(n.Left), a.evaluate(n.Right)
 	switch {
