@@ -66,7 +66,7 @@ func (t *Transport) AppendEntries(_ raft.ServerID, target raft.ServerAddress, ar
 		return p.heartbeat(args.Term, resp)
 	}
 	for _, request := range appendRequests(args) {
-		reply, err := p.call(request, appendTimeout)
+		reply, err := p.call(request)
 		if err != nil {
 			args.Entries = nil // the wait may be long
 			p.awaitReturn(args.Term)
@@ -85,7 +85,7 @@ func (p *peer) heartbeat(term uint64, resp *raft.AppendEntriesResponse) error {
 	if state, now := p.t.config.Member.State(); state != raft.Leader || now != term {
 		return raft.ErrNotLeader
 	}
-	reply, err := p.call(&Request{Kind: Request_HEARTBEAT, Term: term}, controlTimeout)
+	reply, err := p.call(&Request{Kind: Request_HEARTBEAT, Term: term})
 	if err == nil {
 		*resp = reply.raftAppend()
 	}
@@ -120,7 +120,7 @@ func (f *pipelined) Error() error                          { <-f.done; return f.
 // AppendEntriesPipeline implements raft.Transport.
 func (t *Transport) AppendEntriesPipeline(_ raft.ServerID, target raft.ServerAddress) (raft.AppendPipeline, error) {
 	p := t.peer(target)
-	s, err := p.open()
+	s, err := p.open(&p.entries)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func (t *Transport) Identify(ctx context.Context, hostPort string) (*Identity, e
 
 // Probe returns the term that a peer was in at some moment during the call.
 func (t *Transport) Probe(target raft.ServerAddress) (uint64, error) {
-	reply, err := t.peer(target).call(&Request{Kind: Request_PROBE}, controlTimeout)
+	reply, err := t.peer(target).call(&Request{Kind: Request_PROBE})
 	return reply.GetTerm(), err
 }
 
@@ -31,7 +31,7 @@ func (t *Transport) RequestPreVote(_ raft.ServerID, target raft.ServerAddress, a
 	const attempts = 3
 	request := &Request{Kind: Request_PRE_VOTE, Term: args.Term, LogIndex: args.LastLogIndex, LogTerm: args.LastLogTerm}
 	for attempt := 1; ; attempt++ {
-		reply, err := t.peer(target).call(request, controlTimeout)
+		reply, err := t.peer(target).call(request)
 		if err != nil {
 			return err
 		}
@@ -46,7 +46,7 @@ func (t *Transport) RequestPreVote(_ raft.ServerID, target raft.ServerAddress, a
 func (t *Transport) RequestVote(_ raft.ServerID, target raft.ServerAddress, args *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
 	reply, err := t.peer(target).call(&Request{
 		Kind: Request_VOTE, Term: args.Term, LogIndex: args.LastLogIndex, LogTerm: args.LastLogTerm, HandOver: args.LeadershipTransfer,
-	}, controlTimeout)
+	})
 	resp.Term, resp.Granted = reply.GetTerm(), reply.GetOk()
 	return err
 }
@@ -55,6 +55,6 @@ func (t *Transport) RequestVote(_ raft.ServerID, target raft.ServerAddress, args
 func (t *Transport) TimeoutNow(_ raft.ServerID, target raft.ServerAddress, _ *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse) error {
 	p := t.peer(target)
 	_, term := t.config.Member.State()
-	_, err := p.call(&Request{Kind: Request_TIMEOUT_NOW, Term: term}, controlTimeout)
+	_, err := p.call(&Request{Kind: Request_TIMEOUT_NOW, Term: term})
 	return err
 }

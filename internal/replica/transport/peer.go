@@ -26,16 +26,21 @@ type Contact struct {
 	ShortOfSpace bool
 }
 
+// link is a connection to a peer, under the peer's lock.
+type link struct {
+	conn *grpc.ClientConn // nil until needed
+	idle []*stream        // no more than there have been calls at once
+}
+
 // peer is another member.
 type peer struct {
 	t       *Transport
 	address raft.ServerAddress
 
-	mu      sync.Mutex
-	conn    *grpc.ClientConn // nil until needed
-	idle    []*stream        // of conn; no more than there have been calls at once
-	heard   time.Time
-	contact Contact
+	mu               sync.Mutex
+	control, entries link
+	heard            time.Time
+	contact          Contact
 }
 
 func (t *Transport) peer(address raft.ServerAddress) *peer {
@@ -79,12 +84,13 @@ func (p *peer) matched(index uint64) {
 	p.contact.Matched = index
 }
 
-// failed gives up a connection on which a call failed. A new one waits neither
-// for gRPC's back-off nor for TCP's when the peer returns.
-func (p *peer) failed(conn *grpc.ClientConn) {
+// failed gives up the connections after a call on one has failed. New ones wait
+// neither for gRPC's back-off nor for TCP's when the peer returns.
+func (p *peer) failed(s *stream) {
+	s.cancel()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.conn == conn {
+	if s.link.conn == s.conn {
 		p.disconnectLocked()
 	}
 }
@@ -96,15 +102,18 @@ func (p *peer) disconnect() {
 }
 
 func (p *peer) disconnectLocked() {
-	for _, s := range p.idle {
-		s.cancel()
+	p.contact.Reachable = false
+	for _, l := range []*link{&p.control, &p.entries} {
+		for _, s := range l.idle {
+			s.cancel()
+		}
+		if conn := l.conn; conn != nil {
+			// Closing waits for seconds on a peer that reads nothing. Transport.Close
+			// disconnects every peer before it waits, so this is never too late.
+			p.t.workers.Go(func() { conn.Close() })
+		}
+		*l = link{}
 	}
-	if conn := p.conn; conn != nil {
-		// Closing waits for seconds on a peer that reads nothing. Transport.Close
-		// disconnects every peer before it waits, so this is never too late.
-		p.t.workers.Go(func() { conn.Close() })
-	}
-	p.conn, p.idle, p.contact.Reachable = nil, nil, false
 }
 
 func (t *Transport) dial(hostPort string) (*grpc.ClientConn, error) {
@@ -127,17 +136,18 @@ func (p *peer) streamContext() (context.Context, context.CancelFunc) {
 // stream is an Exchange with a peer.
 type stream struct {
 	Raft_ExchangeClient
+	link   *link
 	conn   *grpc.ClientConn
 	cancel context.CancelFunc
 }
 
-func (p *peer) open() (_ *stream, err error) {
+func (p *peer) open(l *link) (_ *stream, err error) {
 	p.mu.Lock()
-	if p.conn == nil {
+	if l.conn == nil {
 		_, hostPort := Split(p.address)
-		p.conn, err = p.t.dial(hostPort)
+		l.conn, err = p.t.dial(hostPort)
 	}
-	s := &stream{conn: p.conn}
+	s := &stream{link: l, conn: l.conn}
 	p.mu.Unlock()
 	if err != nil {
 		return nil, err
@@ -146,38 +156,41 @@ func (p *peer) open() (_ *stream, err error) {
 	ctx, s.cancel = p.streamContext()
 	defer time.AfterFunc(controlTimeout, s.cancel).Stop()
 	if s.Raft_ExchangeClient, err = NewRaftClient(s.conn).Exchange(ctx); err != nil {
-		s.cancel()
-		p.failed(s.conn)
+		p.failed(s)
 		return nil, err
 	}
 	return s, nil
 }
 
-func (p *peer) takeIdle() *stream {
+func (p *peer) takeIdle(l *link) *stream {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	last := len(p.idle) - 1
+	last := len(l.idle) - 1
 	if last < 0 {
 		return nil
 	}
-	s := p.idle[last]
-	p.idle = p.idle[:last]
+	s := l.idle[last]
+	l.idle = l.idle[:last]
 	return s
 }
 
 func (p *peer) putIdle(s *stream) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.conn == s.conn {
-		p.idle = append(p.idle, s)
+	if l := s.link; l.conn == s.conn {
+		l.idle = append(l.idle, s)
 	} else {
 		s.cancel()
 	}
 }
 
 // call sends a request and waits for its reply.
-func (p *peer) call(request *Request, timeout time.Duration) (*Reply, error) {
-	if s := p.takeIdle(); s != nil {
+func (p *peer) call(request *Request) (*Reply, error) {
+	l, timeout := &p.control, controlTimeout
+	if request.Kind == Request_APPEND {
+		l, timeout = &p.entries, appendTimeout
+	}
+	if s := p.takeIdle(l); s != nil {
 		// The peer may have restarted since the stream was last used. That
 		// must not cost an election, and every request is safe to repeat.
 		start := time.Now()
@@ -185,7 +198,7 @@ func (p *peer) call(request *Request, timeout time.Duration) (*Reply, error) {
 			return reply, err
 		}
 	}
-	s, err := p.open()
+	s, err := p.open(l)
 	if err != nil {
 		return nil, err
 	}
@@ -200,8 +213,7 @@ func (p *peer) callOn(s *stream, request *Request, timeout time.Duration) (reply
 	}
 	timer.Stop()
 	if err != nil {
-		s.cancel()
-		p.failed(s.conn)
+		p.failed(s)
 		return nil, err
 	}
 	p.answered(reply)

@@ -1,9 +1,9 @@
 // Package transport carries Raft's messages between members over gRPC.
 //
-// Each peer has one connection, on which every call has a long-lived stream to
-// itself, so heartbeats never queue behind entries. A snapshot gets its own
-// connection. A message is addressed to a member's id within a group, and
-// whoever else now listens at the address refuses it.
+// Heartbeats and votes, entries, and snapshots each have their own connection
+// to a peer, so that the small and urgent never queue behind the large. Calls
+// reuse long-lived streams. A message is addressed to a member's id within a
+// group, and whoever else now listens at the address refuses it.
 package transport
 
 import (
