@@ -88,8 +88,7 @@ func (s *Server) shareRecords(ctx context.Context, v *view, outboxes map[string]
 			continue
 		}
 		for _, o := range outboxes {
-			o.write.Records = records
-			if _, err := o.to.Write(ctx, o.write); err != nil {
+			if err := o.share(ctx, records); err != nil {
 				return err
 			}
 		}
@@ -111,6 +110,16 @@ func (o *outbox) add(ctx context.Context, d document.Doc) error {
 		return nil
 	}
 	return o.flush(ctx)
+}
+
+func (o *outbox) share(ctx context.Context, records [][]byte) error {
+	o.write.Records = records
+	for retry := (rpc.Backoff{}); ; {
+		// Another shard's documents may make an index multikey at the same moment.
+		if _, err := o.to.Write(ctx, o.write); !dberr.Is(err, dberr.StaleConfig) || retry.Wait(ctx) != nil {
+			return err
+		}
+	}
 }
 
 func (o *outbox) flush(ctx context.Context) error {

@@ -55,8 +55,8 @@ func (s *Server) write(ctx context.Context, request *rpc.Write) (*rpc.Written, e
 				return nil, err
 			}
 			continue
-		} else if ok || errors.Is(err, errStale) {
-			err = nil // the router sends the rest again
+		} else if ok || errors.Is(err, errStale) && len(request.Records) == 0 {
+			err = nil // the router sends again whatever has no outcome, and records never have one
 		}
 		return written, err
 	}
