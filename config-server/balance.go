@@ -211,7 +211,7 @@ func (l *leader) tidy(s *survey) {
 	}
 	for id, c := range now.collections {
 		if c.Staged() && c.RewriteOf == 0 && time.Now().Unix() > c.StagedUntil {
-			l.attempt("drop the output of an abandoned job", []lock{{namespace: "$abandoned"}}, func() (bool, error) { return true, l.drop(l.ctx, id) })
+			l.attempt("drop the output of an abandoned job", []lock{{namespace: "$abandoned"}}, func() (bool, error) { return true, l.dropStaged(id) })
 		}
 	}
 }

@@ -130,11 +130,21 @@ func (l *leader) homes() []string {
 
 // DropCollection implements rpc.ConfigServer.
 func (s *Server) DropCollection(ctx context.Context, c *rpc.CollectionID) (*rpc.Empty, error) {
-	return perform(ctx, s, func(l *leader) error { return l.drop(ctx, c.Id) })
+	return perform(ctx, s, func(l *leader) error { return l.redefining(ctx, c.Id, l.drop) })
 }
 
-func (l *leader) drop(ctx context.Context, id uint64) error {
-	return l.redefining(ctx, id, func(*catalog.Collection) error { return l.change(&stored.Change{Retire: []uint64{id}}) })
+func (l *leader) drop(c *catalog.Collection) error {
+	return l.change(&stored.Change{Retire: []uint64{c.Id}})
+}
+
+// dropStaged drops a staged collection, unless its job publishes it first.
+func (l *leader) dropStaged(id uint64) error {
+	return l.redefining(l.ctx, id, func(c *catalog.Collection) error {
+		if !c.Staged() {
+			return nil
+		}
+		return l.drop(c)
+	})
 }
 
 // ModifyCollection implements rpc.ConfigServer.
