@@ -154,12 +154,12 @@ func (c *Conn) Reply(to *Request, body document.Doc) (written int, err error) {
 
 	buffer := replyBuffers.Get().(*replyBuffer)
 	defer replyBuffers.Put(buffer)
-	message := append(buffer.plain[:0], make([]byte, headerSize)...)
+	message := startMessage(buffer.plain)
 	message = append(append(message, prefix...), body...)
 	buffer.plain = message
 	if to.codec != nil {
 		plain := message[headerSize:]
-		message = append(buffer.compressed[:0], make([]byte, headerSize)...)
+		message = startMessage(buffer.compressed)
 		if message, err = to.codec.wrap(message, h.opcode, plain); err != nil {
 			return 0, fmt.Errorf("compressing a reply with %s: %w", to.codec.name, err)
 		}
@@ -170,6 +170,9 @@ func (c *Conn) Reply(to *Request, body document.Doc) (written int, err error) {
 	h.put(message)
 	return c.out.Write(message)
 }
+
+// startMessage empties a buffer, and leaves room in it for a header.
+func startMessage(buffer []byte) []byte { return append(buffer[:0], make([]byte, headerSize)...) }
 
 // What stands between the header and the one document of a reply.
 var (

@@ -19,7 +19,10 @@ import (
 	"github.com/tranchedb/tranche/internal/document"
 )
 
-const requestID = 77
+const (
+	requestID             = 77
+	legacyQuery wm.OpCode = 2004 // the driver deprecates its own name for it
+)
 
 var (
 	insert = document.Build().Str("insert", "c").Str("$db", "shop").Doc()
@@ -52,7 +55,7 @@ func sequence(name string, docs ...document.Doc) []byte {
 
 func query(namespace string, docs ...document.Doc) []byte {
 	b := wm.AppendQueryFullCollectionName(wm.AppendQueryFlags(nil, wm.SecondaryOK), namespace)
-	return frame(wm.OpQuery, wm.AppendQueryNumberToReturn(wm.AppendQueryNumberToSkip(b, 0), -1), slices.Concat(docs...))
+	return frame(legacyQuery, wm.AppendQueryNumberToReturn(wm.AppendQueryNumberToSkip(b, 0), -1), slices.Concat(docs...))
 }
 
 func checksummed(sections ...[]byte) []byte {
@@ -238,7 +241,7 @@ func TestInvalid(t *testing.T) {
 		"repeated sequence": {msg(0, body(insert), sequence("a"), sequence("a")), codeRepeatedSequence},
 		"three sequences":   {msg(0, body(insert), sequence("a"), sequence("b"), sequence("c")), dberr.ProtocolError},
 		"long sequence":     {msg(0, body(insert), sequence("a", bytes.Repeat(one, MaxBatchSize+1))), dberr.InvalidLength},
-		"empty query":       {frame(wm.OpQuery), dberr.ProtocolError},
+		"empty query":       {frame(legacyQuery), dberr.ProtocolError},
 		"collection query":  {query("shop.c", one), dberr.UnsupportedOpQueryCommand},
 		"corrupt query":     {query("admin.$cmd", corrupt), dberr.InvalidBSON},
 		"corrupt selector":  {query("admin.$cmd", hello, corrupt), dberr.InvalidBSON},
