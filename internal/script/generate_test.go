@@ -68,6 +68,12 @@ var grammar = map[string][]string{
 		"{ const {a, b: [c] = [1], ...others} = «object»; emit([a, c], others); }", "«array».slice().forEach(«callback»);", "{ emit(«bool» && early, 1); let early; }",
 		"list.length = «radix»;", "emit(1, this);", "this.n «assign» «number»;", "«map».forEach((v, k) => emit(k, v));",
 	},
+	"shape": {
+		"this.s", "1", "«word»", "null", "this.«stored»", "this.«stored»", "this.sub.«stored»", "this.s.length", "this", "{}",
+		"{a: «shape», b: «shape»}", "{b: this.«stored», «key»: 2}", "{n: 1, «key»: {}}",
+	},
+	"stored":  strings.Fields(`_id n x v s long when list sub z missing`),
+	"key":     strings.Fields(`a b _id 1 "2"`),
 	"regexp":  {"/a/", "/«pattern»/«flags»", "/«pattern»/«flags»", "new RegExp(«word»)"},
 	"pattern": {"«atom»", "«atom»«times»", "«pattern»«pattern»", "«pattern»|«pattern»", "(«pattern»)«atom»", "(?:«atom»«pattern»)«times»", "(«atom»«atom»)«times»", "«anchor»«pattern»", "«pattern»«anchor»", "(?=«atom»)«atom»", "«atom»(?!«atom»)"},
 
@@ -135,6 +141,9 @@ func generate(r *rand.Rand, template string, depth int) string {
 // generateMap returns a map function that depends only on the seed.
 func generateMap(seed uint64) string {
 	r := rand.New(rand.NewPCG(seed, 0))
+	if seed%10 == 9 {
+		return generate(r, "function() { emit(«shape», «shape»); emit(«shape», «shape»); }", 3)
+	}
 	// The deepest productions of a general program are rarely reached, so some programs start further down.
 	body := [...]string{
 		"«statement»\nemit(0, «any»);",

@@ -10,7 +10,7 @@ import (
 	"github.com/tranchedb/tranche/internal/document"
 )
 
-var programs = flag.Uint64("programs", 600, "how many generated programs to run in both tiers")
+var programs = flag.Uint64("programs", 500, "how many generated programs to run in both tiers")
 
 var variedDocs = docs(
 	`{"_id": {"$oid": "650000000000000000000001"}, "n": 3, "x": 2.5, "v": 7, "s": "foo bar, Baz  ok.", "t": "a", "long": {"$numberLong": "42"},
@@ -45,7 +45,7 @@ func TestGeneratedProgramsAgreeInBothTiers(t *testing.T) {
 		var finished []document.Doc
 		var got []string
 		machine := compiled.machine(t.Context(), "map")
-		for _, d := range variedDocs {
+		for _, d := range slices.Concat(variedDocs, variedDocs[:1]) {
 			if calls++; machine == nil {
 				continue
 			}

@@ -94,9 +94,16 @@ func (c *compiler) increment(n *ast.UnaryExpression) expr {
 	}
 	general := c.update(n.Operand, func() change { return step })
 	if slot, ok := c.local(n.Operand); ok {
-		return func(f *frame) (result value) {
-			f.vars[slot], result = step(f, f.vars[slot])
-			return result
+		return func(f *frame) value {
+			v := &f.vars[slot]
+			if v.kind != kindNumber {
+				return general(f)
+			}
+			old := v.num
+			if v.num += by; postfix {
+				return number(old)
+			}
+			return number(v.num)
 		}
 	}
 	return general

@@ -31,6 +31,9 @@ func (m *Machine) decode(v document.Value) value {
 		return m.newStored(v).value()
 	case document.TypeArray:
 		o := m.newObject(classArray)
+		if len(v.Doc()) > 4<<10 {
+			o.items = grow(m, o.items, v.Doc().Len())
+		}
 		for item := range v.Doc().Values() {
 			m.step(1)
 			m.append(o, m.decode(item))
@@ -67,8 +70,11 @@ func (m *Machine) readStored(o *object, name string) value {
 		return m.own(o, name)
 	}
 	raw := o.bson.Doc().Get(name)
-	if raw.IsMissing() {
+	switch raw.Type() {
+	case document.TypeMissing:
 		return absent
+	case document.TypeString:
+		return str(raw.Str())
 	}
 	v := m.decode(raw)
 	if v.kind == kindObject {
@@ -112,16 +118,26 @@ func (m *Machine) decodeFields(o *object) {
 }
 
 func (m *Machine) emit(key, v value) {
-	m.emitted = append(grow(m, m.emitted, 1), Pair{m.export(key, false), m.export(v, false)})
+	n := len(m.emitted)
+	m.emitted = grow(m, m.emitted, 1)[:n+1]
+	// Filled in place, and the commonest pair without a call: this is the innermost loop of most jobs.
+	pair := &m.emitted[n]
+	if key.kind == kindString && key.size < document.MaxSize/2 {
+		pair.Key = document.String(key.str())
+	} else {
+		pair.Key = m.export(key, false)
+	}
+	if v.kind == kindNumber && !math.IsNaN(v.num) {
+		pair.Value = document.Double(v.num)
+	} else {
+		pair.Value = m.export(v, false)
+	}
 }
 
 // export returns the BSON for a whole key, value or result. A result that the
 // script built has its _id first.
 func (m *Machine) export(v value, result bool) document.Value {
-	switch {
-	case v.kind == kindString && v.size < document.MaxSize/2:
-		return document.String(v.str())
-	case v.kind == kindUndefined:
+	if v.kind == kindUndefined {
 		return document.Null
 	}
 	leaf := leaf(v, document.TypeMissing)
@@ -150,6 +166,8 @@ func (m *Machine) export(v value, result bool) document.Value {
 	}
 	return document.Object(d)
 }
+
+func validName(name string) bool { return strings.IndexByte(name, 0) < 0 }
 
 func checkSize(size int) {
 	if size > document.MaxSize {
@@ -190,7 +208,7 @@ func (m *Machine) fill(o *object, withoutID bool) {
 	m.enter()
 	if o.class == classPlain {
 		for _, p := range m.ordered(o) {
-			if strings.IndexByte(p.name, 0) >= 0 {
+			if !validName(p.name) {
 				panic(giveUp("a name with a NUL character"))
 			}
 			if p.value.kind != kindAbsent && (!withoutID || p.name != "_id") {

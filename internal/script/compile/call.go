@@ -103,6 +103,7 @@ func (c *compiler) emitArguments(n *ast.CallExpression) (key, v expr) {
 			return nil, nil
 		}
 	}
+	c.plainEmits[n] = true
 	return c.expression(n.ArgumentList[0]), c.expression(n.ArgumentList[1])
 }
 

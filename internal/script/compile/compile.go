@@ -9,6 +9,7 @@ package compile
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -31,6 +32,7 @@ type Code struct {
 	script  *lang.Script
 	scope   document.Doc
 	setUp   func(*Machine) value // returns the function to call
+	direct  []shape              // keys and values in turn, if the script does nothing but emit them
 	globals int
 	mutates bool // it may change an object, or a variable of an enclosing function
 }
@@ -50,7 +52,9 @@ type (
 type compiler struct {
 	code   *Code
 	script *lang.Script // the one being compiled: the code's, or a function of the scope
-	given  Scope
+
+	given   map[string]document.Value // the scope
+	helpers map[string]*lang.Script
 
 	root      *scope
 	rootInit  []stmt // evaluates those of the scope's variables that are used
@@ -62,7 +66,9 @@ type compiler struct {
 	assigned uint64         // those that are certain to have been assigned in this call by now
 	strict   bool
 
-	natives map[string]*object
+	natives     map[string]*object
+	plainEmits  map[*ast.CallExpression]bool
+	patternSize int // of all regular expressions so far
 	// A method that no built-in has is accepted only if the script defines a property by its name.
 	unknownMethods []declined
 	unknownNames   []string
@@ -71,7 +77,7 @@ type compiler struct {
 
 // Compile returns the code for a script that has no syntax errors, or an
 // error that names the construct it declines and its line.
-func Compile(script *lang.Script, given Scope) (code *Code, err error) {
+func Compile(script *lang.Script, scope Scope) (code *Code, err error) {
 	defer func() {
 		switch failure := recover().(type) {
 		case nil:
@@ -82,10 +88,11 @@ func Compile(script *lang.Script, given Scope) (code *Code, err error) {
 		}
 	}()
 	c := &compiler{
-		code: &Code{script: script, scope: given.Values}, given: given,
+		code: &Code{script: script, scope: scope.Values}, helpers: scope.Functions,
 		root: newScope(nil, &layout{}), globals: map[string]int{},
-		natives: map[string]*object{}, definedNames: map[string]bool{},
+		natives: map[string]*object{}, definedNames: map[string]bool{}, plainEmits: map[*ast.CallExpression]bool{},
 	}
+	c.given = maps.Collect(scope.Values.All())
 	entry := c.topLevel(script)
 	for i, name := range c.unknownNames {
 		if !c.definedNames[name] {
@@ -93,7 +100,7 @@ func Compile(script *lang.Script, given Scope) (code *Code, err error) {
 		}
 	}
 	initialize, slots := sequence(c.rootInit), c.root.layout.slots
-	c.code.globals = len(c.globals)
+	c.code.globals, c.code.direct = len(c.globals), c.directEmits(script)
 	c.code.setUp = func(m *Machine) value {
 		root := m.newFrame(nil, slots, undefined)
 		initialize(root)

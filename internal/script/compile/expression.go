@@ -50,10 +50,10 @@ func (c *compiler) expression(n ast.Expression) expr {
 	case *ast.BracketExpression:
 		return c.index(n)
 	case *ast.Optional:
-		return replacing(c.expression(n.Expression), func(v value) bool { return v.nullish() }, absent)
+		return cutShort(c.expression(n.Expression))
 	case *ast.OptionalChain:
 		chain := maybe(c, func() expr { return c.expression(n.Expression) })
-		return replacing(chain, func(v value) bool { return v.kind == kindAbsent }, undefined)
+		return func(f *frame) value { return chain(f).orUndefined() }
 	case *ast.CallExpression:
 		return c.call(n)
 	case *ast.NewExpression:
@@ -81,12 +81,13 @@ func (c *compiler) expression(n ast.Expression) expr {
 	panic(c.unsupported(n))
 }
 
-func replacing(evaluate expr, when func(value) bool, replacement value) expr {
+// cutShort is the ?. of a chain, whose later links pass absent on.
+func cutShort(evaluate expr) expr {
 	return func(f *frame) value {
-		if v := evaluate(f); !when(v) {
+		if v := evaluate(f); !v.nullish() {
 			return v
 		}
-		return replacement
+		return absent
 	}
 }
 
@@ -269,7 +270,13 @@ func (c *compiler) member(n *ast.DotExpression) expr {
 		panic(c.decline(n, "the property %s", name))
 	}
 	if _, ok := n.Left.(*ast.ThisExpression); ok {
-		return func(f *frame) value { return f.m.field(objectThis(f.this), name) }
+		return func(f *frame) value {
+			this := objectThis(f.this)
+			if o := this.object(); o.lazy && len(o.properties) == 0 {
+				return f.m.readStored(o, name).orUndefined()
+			}
+			return f.m.field(this, name)
+		}
 	}
 	if slot, ok := c.local(n.Left); ok {
 		return func(f *frame) value { return f.m.field(f.vars[slot], name) }
@@ -283,15 +290,7 @@ func (m *Machine) field(v value, name string) value {
 	if v.kind == kindObject {
 		o := v.object()
 		if o.class == classPlain {
-			if o.lazy && len(o.properties) == 0 {
-				v = m.readStored(o, name)
-			} else {
-				v = m.own(o, name)
-			}
-			if v.kind == kindAbsent {
-				return undefined
-			}
-			return v
+			return m.own(o, name).orUndefined()
 		}
 		if o.class == classArray && name == "length" {
 			return integer(len(o.items))
@@ -302,6 +301,16 @@ func (m *Machine) field(v value, name string) value {
 
 func (c *compiler) index(n *ast.BracketExpression) expr {
 	left, key := c.expression(n.Left), c.expression(n.Member)
+	array, arrayIsLocal := c.local(n.Left)
+	if position, ok := c.local(n.Member); ok && arrayIsLocal {
+		return func(f *frame) value {
+			v, k := f.vars[array], f.vars[position]
+			if i := int(k.num); v.is(classArray) && k.kind == kindNumber && float64(i) == k.num && uint(i) < uint(len(v.object().items)) {
+				return v.object().items[i]
+			}
+			return f.m.getIndex(v, k)
+		}
+	}
 	return func(f *frame) value {
 		v := left(f)
 		if v.kind == kindAbsent {

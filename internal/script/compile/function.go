@@ -172,15 +172,16 @@ func (m *Machine) run(callee *object, this value, args []value) (result value) {
 	}
 	below := m.topFrame
 	f := m.newFrame(callee.env, fn.slots, this)
-	for i := range f.vars {
-		if i < fn.arguments && i < len(args) {
-			f.vars[i] = args[i]
-		} else {
-			f.vars[i] = undefined
+	given := args[:min(fn.arguments, len(args))]
+	for i, vars := 0, f.vars; i < len(vars); i++ {
+		v := undefined
+		if i < len(given) {
+			v = given[i]
 		}
+		vars[i] = v
 	}
 	if fn.rest {
-		f.vars[fn.arguments] = m.newArray(args[min(fn.arguments, len(args)):]...).value()
+		f.vars[fn.arguments] = m.newArray(args[len(given):]...).value()
 	}
 	if fn.self >= 0 {
 		f.vars[fn.self] = callee.value()
@@ -220,6 +221,9 @@ func (m *Machine) invoke(callee *object, this value, base int) (result value) {
 
 // call is invoke for built-ins that call back.
 func (m *Machine) call(callee *object, this value, args ...value) value {
+	if callee.native == nil {
+		return m.run(callee, this, args)
+	}
 	base := len(m.stack)
 	m.stack = append(grow(m, m.stack, len(args)), args...)
 	return m.invoke(callee, this, base)

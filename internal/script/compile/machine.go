@@ -68,10 +68,12 @@ type Machine struct {
 	self    value   // the call's `this`
 	globals []value // undeclared variables
 
+	direct   []Pair // what a map of shapes emits
+	literals []byte // its objects
+
 	texts    textCache
 	matcher  matchState
 	patterns map[[2]string]*pattern // made at run time
-	builder  document.Builder
 	digits   []byte
 }
 
@@ -83,6 +85,7 @@ type heap struct {
 	bytes                []byte
 	stack                []value // arguments and other short-lived lists
 	emitted              []Pair
+	builder              document.Builder
 }
 
 // frame holds the variables of one call, or of one round of a loop whose closures may keep them.
@@ -97,7 +100,7 @@ type frame struct {
 // NewMachine returns a machine for c. Ending ctx ends its calls.
 func (c *Code) NewMachine(ctx context.Context, limits lang.Limits) *Machine {
 	return &Machine{
-		code: c, ctx: ctx, limits: limits, globals: make([]value, c.globals),
+		code: c, ctx: ctx, limits: limits, globals: make([]value, c.globals), direct: make([]Pair, len(c.direct)/2),
 		lasting: len(c.scope) > 0 || c.script.Setup != nil, mutates: c.mutates,
 	}
 }
@@ -116,7 +119,16 @@ func Stateful(machines ...*Machine) bool {
 }
 
 // Map calls the function with d as `this`, and returns what it emitted.
-func (m *Machine) Map(d document.Doc) (emitted []Pair, err error) {
+func (m *Machine) Map(d document.Doc) ([]Pair, error) {
+	// An ordinary call runs the set-up, and looks at the context when its turn comes.
+	if len(m.direct) > 0 && m.entry != nil && m.steps > 0 && m.mapDirectly(d) {
+		m.steps--
+		return m.direct, nil
+	}
+	return m.mapDocument(d)
+}
+
+func (m *Machine) mapDocument(d document.Doc) (emitted []Pair, err error) {
 	defer m.finish(&err)
 	m.begin(document.Object(d), len(d))
 	this := m.newStored(m.subject).value()
@@ -256,7 +268,14 @@ func (m *Machine) hold(bytes int) {
 	m.retained += bytes
 }
 
-func (m *Machine) push(v value) { m.stack = append(grow(m, m.stack, 1), v) }
+func (m *Machine) push(v value) { m.appendTo(&m.stack, v) }
+
+func (m *Machine) appendTo(list *[]value, v value) {
+	if len(*list) == cap(*list) {
+		*list = reallocate(m, *list, 1)
+	}
+	*list = append(*list, v)
+}
 
 func (m *Machine) newFrame(parent *frame, slots int, this value) *frame {
 	if m.topFrame == len(m.frames) {
@@ -265,8 +284,10 @@ func (m *Machine) newFrame(parent *frame, slots int, this value) *frame {
 	}
 	f := m.frames[m.topFrame]
 	m.topFrame++
-	f.parent, f.this = parent, this
-	f.vars = grow(m, f.vars[:0], slots)[:slots]
+	if cap(f.vars) < slots {
+		f.vars = reallocate(m, f.vars[:0], slots)
+	}
+	f.parent, f.this, f.vars = parent, this, f.vars[:slots]
 	return f
 }
 

@@ -85,7 +85,7 @@ func (m *Machine) newArray(items ...value) *object {
 	return o
 }
 
-func (m *Machine) append(array *object, v value) { array.items = append(grow(m, array.items, 1), v) }
+func (m *Machine) append(array *object, v value) { m.appendTo(&array.items, v) }
 
 func (m *Machine) extend(array *object, items []value) {
 	m.step(len(items) >> 2)

@@ -168,6 +168,16 @@ func (c *compiler) condition(n ast.Expression) condition {
 		}
 		if holds := relations[b.Operator]; holds != nil {
 			left, right := c.expression(b.Left), c.expression(b.Right)
+			if counter, ok := c.local(b.Left); ok && b.Operator == token.LESS {
+				return func(f *frame) bool {
+					x := f.vars[counter]
+					y := right(f)
+					if x.kind == kindNumber && y.kind == kindNumber {
+						return x.num < y.num
+					}
+					return holds(f.m, x, y)
+				}
+			}
 			return func(f *frame) bool { return holds(f.m, left(f), right(f)) }
 		}
 	}

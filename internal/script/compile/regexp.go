@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/dop251/goja/ast"
@@ -9,13 +10,18 @@ import (
 	"github.com/tranchedb/tranche/internal/script/lang"
 )
 
-// maxCachedPatterns bounds the patterns that a machine keeps of those made at run time.
-const maxCachedPatterns = 32
+const (
+	maxCachedPatterns = 32                  // that a machine keeps of those made at run time
+	maxScriptPatterns = 32 * maxPatternSize // the size of all the others
+)
 
 func (c *compiler) regExpLiteral(n *ast.RegExpLiteral) expr {
 	p, err := compilePattern(n.Pattern, n.Flags)
 	if err != nil {
 		panic(c.decline(n, "%v", err))
+	}
+	if c.patternSize += len(n.Pattern) + p.terms; c.patternSize > maxScriptPatterns {
+		panic(c.decline(n, "so many regular expressions"))
 	}
 	return func(f *frame) value { return f.m.newRegExp(p) }
 }
@@ -23,6 +29,9 @@ func (c *compiler) regExpLiteral(n *ast.RegExpLiteral) expr {
 func (c *compiler) storedRegExp(name string, v document.Value) expr {
 	source, options := v.Regex()
 	p, err := compilePattern(source, lang.RegexFlags(options))
+	if c.patternSize += maxPatternSize; err == nil && c.patternSize > maxScriptPatterns {
+		err = errors.New("so many regular expressions")
+	}
 	if err != nil {
 		panic(declined{err.Error() + " in the scope's " + name})
 	}
@@ -50,6 +59,8 @@ func newRegExp(m *Machine, _ value, args arguments) value {
 		if p, err = compilePattern(key[0], key[1]); err != nil {
 			panic(giveUp(err.Error()))
 		}
+		m.step(p.terms)
+		m.charge(64 * p.terms)
 		if m.patterns == nil || len(m.patterns) == maxCachedPatterns {
 			m.patterns = map[[2]string]*pattern{}
 		}

@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 )
 
-// maxRounds bounds how deeply repeated groups recurse.
-const maxRounds = 500
+// maxRecursion bounds, in terms, how deeply repeated groups recurse.
+const maxRecursion = 10000
 
 // pattern is a regular expression as a chain of backtracking closures over
 // UTF-8. It gives up wherever a surrogate pair would be matched by halves.
@@ -17,10 +17,12 @@ type pattern struct {
 	named                         bool
 
 	match      matcher
+	terms      int       // how many closures that is
 	first      [256]bool // the bytes that a match can start with, if it cannot be empty
 	mayBeEmpty bool
 	anchored   bool
-	run        *charSet // if the whole pattern is set+
+	run        *charSet // if the whole pattern is a set, repeated without bound
+	runLeast   int      // the fewest bytes that run must match
 }
 
 // A matcher reports whether the rest of the pattern matches at a byte offset.
@@ -30,7 +32,7 @@ type matchState struct {
 	subject  string
 	captures []int // start and end of each, or -1
 	opened   []int // the starts of groups in progress
-	rounds   int
+	depth    int
 }
 
 type charSet struct {
@@ -84,7 +86,10 @@ func (set *charSet) span(s string, at int) int {
 		for at < len(s) && set.ascii[s[at]] {
 			at++
 		}
-		size := set.width(s, at)
+		if at == len(s) || s[at] < utf8.RuneSelf {
+			return at
+		}
+		size := set.wideWidth(s[at:])
 		if size == 0 {
 			return at
 		}
@@ -108,8 +113,8 @@ func (p *patternParser) link(whole term) {
 	if terms := whole.alternatives[0]; len(whole.alternatives) == 1 && len(terms) > 0 {
 		t := terms[0]
 		p.anchored = t.assertion == '^' && !p.multiline
-		if len(terms) == 1 && t.kind == termSet && t.least == 1 && t.most == unbounded && !t.lazy {
-			p.run = t.set
+		if len(terms) == 1 && t.kind == termSet && t.most == unbounded && !t.lazy && (t.least == 1 || t.least > 1 && !t.set.beyondASCII) {
+			p.run, p.runLeast = t.set, t.least
 		}
 	}
 }
@@ -128,15 +133,17 @@ func (p *patternParser) repeated(t term, next matcher) matcher {
 	rest := next
 	if t.most == unbounded {
 		var round matcher
+		size := -p.terms
 		rest = choose(func(m *Machine, at int) bool {
-			if m.matcher.rounds++; m.matcher.rounds > maxRounds {
+			if m.matcher.depth += size; m.matcher.depth > maxRecursion {
 				panic(giveUp("a group that repeats very often"))
 			}
 			matched := round(m, at)
-			m.matcher.rounds--
+			m.matcher.depth -= size
 			return matched
 		}, next)
 		round = p.once(t, rest)
+		size += p.terms
 	}
 	for range t.most - t.least {
 		rest = choose(p.once(t, rest), next)
@@ -159,6 +166,10 @@ func greedy(t term, next matcher) matcher {
 	return func(m *Machine, at int) bool {
 		s, end, count := m.matcher.subject, at, 0
 		for ; count != t.most; count++ {
+			if end < len(s) && set.ascii[s[end]] {
+				end++
+				continue
+			}
 			size := set.width(s, end)
 			if size == 0 {
 				break
@@ -263,7 +274,7 @@ func (p *patternParser) assertion(kind rune) func(s string, at int) bool {
 // which the next search overwrites. It returns nil if there is none.
 func (m *Machine) exec(p *pattern, s string, from int) []int {
 	state := &m.matcher
-	state.subject, state.rounds = s, 0
+	state.subject, state.depth = s, 0
 	state.captures = slices.Grow(state.captures[:0], 2*len(p.names))[:2*len(p.names)]
 	state.opened = slices.Grow(state.opened[:0], len(p.names))[:len(p.names)]
 	for i := range state.captures {
@@ -301,10 +312,11 @@ func (m *Machine) each(p *pattern, s string, yield func(start, end int)) {
 		m.step(len(s) >> 1)
 		for at := 0; at < len(s); at++ {
 			if p.first[s[at]] {
-				if end := p.run.span(s, at); end > at {
+				end := p.run.span(s, at)
+				if end-at >= p.runLeast {
 					yield(at, end)
-					at = end
 				}
+				at = end
 			}
 		}
 		return

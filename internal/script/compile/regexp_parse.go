@@ -10,6 +10,7 @@ import (
 
 const (
 	maxPatternSize = 2000 // in bytes, and in terms once repetitions are written out
+	maxGroupDepth  = 12
 	unbounded      = -1
 )
 
@@ -74,7 +75,7 @@ type patternParser struct {
 	*pattern
 	rest   string
 	dotAll bool
-	terms  int
+	depth  int
 }
 
 type refusal string
@@ -233,9 +234,13 @@ func (p *patternParser) group() term {
 		p.names = append(p.names, p.groupName())
 	}
 	before := len(p.names)
+	if p.depth++; p.depth > maxGroupDepth {
+		panic(refusal("deeply nested groups"))
+	}
 	if t.alternatives = p.alternatives(); !p.take(")") {
 		panic(refusal("an unmatched parenthesis"))
 	}
+	p.depth--
 	if t.inner = len(p.names) - before; t.kind == termLookahead && t.inner > 0 {
 		panic(refusal("a capture in a lookahead"))
 	}

@@ -83,12 +83,7 @@ func (c *compiler) resolve(name string) (v *variable, hops int) {
 
 // importFromScope declares name if the job's scope has it.
 func (c *compiler) importFromScope(name string) {
-	given := document.Missing
-	for field, v := range c.given.Values.All() {
-		if field == name {
-			given = v
-		}
-	}
+	given := c.given[name]
 	if given.IsMissing() {
 		return
 	}
@@ -96,7 +91,7 @@ func (c *compiler) importFromScope(name string) {
 	c.root.layout.slots++
 	c.root.variables[name] = &variable{slot: slot, lasting: true, ready: true}
 	evaluate := expr(func(f *frame) value { return f.m.decode(given) })
-	if script := c.given.Functions[name]; script != nil {
+	if script := c.helpers[name]; script != nil {
 		evaluate = c.topLevel(script)
 	} else if given.Type() == document.TypeRegex {
 		evaluate = c.storedRegExp(name, given)

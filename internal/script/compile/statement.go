@@ -6,6 +6,7 @@ import (
 	"github.com/dop251/goja/ast"
 	"github.com/dop251/goja/token"
 
+	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/lang"
 )
 
@@ -99,6 +100,13 @@ func (c *compiler) statement(s ast.Statement, labels ...string) stmt {
 func (c *compiler) effect(n ast.Expression) stmt {
 	if call, ok := n.(*ast.CallExpression); ok {
 		if key, v := c.emitArguments(call); key != nil {
+			if s, ok := c.shapeOf(call.ArgumentList[1]); ok && s.constant.Type() == document.TypeObject {
+				return func(f *frame) completion {
+					f.m.emit(key(f), null)
+					f.m.emitted[len(f.m.emitted)-1].Value = s.constant
+					return normal
+				}
+			}
 			return func(f *frame) completion {
 				f.m.emit(key(f), v(f))
 				return normal

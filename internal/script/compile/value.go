@@ -63,6 +63,13 @@ func (v value) str() string     { return unsafe.String((*byte)(v.ptr), v.size) }
 func (v value) object() *object { return (*object)(v.ptr) }
 func (v value) nullish() bool   { return v.kind <= kindNull }
 
+func (v value) orUndefined() value {
+	if v.kind == kindAbsent {
+		return undefined
+	}
+	return v
+}
+
 // is reports whether v is an object of the given class.
 func (v value) is(c class) bool { return v.kind == kindObject && v.object().class == c }
 

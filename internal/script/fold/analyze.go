@@ -9,8 +9,11 @@ import (
 	"github.com/tranchedb/tranche/internal/script/lang"
 )
 
-// maxWork bounds the statements and expressions that an analysis evaluates.
-const maxWork = 5000
+// These bound an analysis: the bytes of a function, and the nodes that it evaluates.
+const (
+	maxSource = 16 << 10
+	maxWork   = 5000
+)
 
 // The analysis runs reduce once, on terms in place of values. A loop over the
 // values runs its body once, and every variable or field that outlives a round
@@ -91,7 +94,7 @@ func require(proved bool) {
 
 // Analyze returns the plan for a reduce function, or nil if it cannot prove one.
 func Analyze(reduce *lang.Script, jobScope document.Doc) (plan *Plan) {
-	if reduce.Entry == nil || redefinesBuiltins(reduce, jobScope) {
+	if reduce.Entry == nil || len(reduce.Entry.Source) > maxSource || redefinesBuiltins(reduce, jobScope) {
 		return nil
 	}
 	defer func() {
@@ -139,7 +142,6 @@ func (a *analysis) plan() *Plan {
 	columns := a.columns
 	slices.SortFunc(columns, func(x, y column) int { return slices.Compare(x.path, y.path) })
 	columns = slices.CompactFunc(columns, func(x, y column) bool { return x.op == y.op && slices.Equal(x.path, y.path) })
-	require(len(columns) <= maxColumns)
 	for i := 1; i < len(columns); i++ {
 		require(sharedPrefix(columns[i-1].path, columns[i].path) < len(columns[i-1].path))
 	}

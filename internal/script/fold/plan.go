@@ -18,8 +18,8 @@ import (
 	"github.com/tranchedb/tranche/internal/query/accum"
 )
 
-// maxColumns is the most fields that a plan folds.
-const maxColumns = 24
+// usualColumns is how many fields can be folded without allocating.
+const usualColumns = 12
 
 type operation uint8
 

@@ -57,30 +57,30 @@ func (s *state) Merge(partial document.Value) error {
 }
 
 func (s *state) passes(v document.Value) bool {
-	var fields [maxColumns]document.Value
-	return !v.IsMissing() && s.guard(v, &fields)
+	_, ok := s.guard(v, nil)
+	return ok && !v.IsMissing()
 }
 
-// guard reads the columns of v, and reports whether all of them can be folded.
-func (s *state) guard(v document.Value, fields *[maxColumns]document.Value) bool {
+// guard appends the columns of v to fields, and reports whether all of them can be folded.
+func (s *state) guard(v document.Value, fields []document.Value) ([]document.Value, bool) {
 	for i := range s.plan.columns {
 		c := &s.plan.columns[i]
 		field, ok := c.read(v)
 		if !ok || !c.op.accepts(field) {
-			return false
+			return nil, false
 		}
 		if s.more && (c.op == opMin || c.op == opMax) && s.folded[i].date != (field.Type() == document.TypeDate) {
-			return false
+			return nil, false
 		}
-		fields[i] = field
+		fields = append(fields, field)
 	}
-	return true
+	return fields, true
 }
 
 // fold takes v in, unless it fails a guard.
 func (s *state) fold(v document.Value) bool {
-	var fields [maxColumns]document.Value
-	if !s.guard(v, &fields) {
+	fields, ok := s.guard(v, make([]document.Value, 0, usualColumns))
+	if !ok {
 		return false
 	}
 	if s.first.IsMissing() {
@@ -201,9 +201,9 @@ func (s *state) pushFolded(b *document.Builder) {
 		return
 	}
 	// Each path is taken to start with the array's position, whose name does not matter.
-	var open []string
+	open := make([]string, 0, 4)
 	for i, c := range s.plan.columns {
-		path := append([]string{""}, c.path...)
+		path := append(append(make([]string, 0, 4), ""), c.path...)
 		parents, name := path[:len(path)-1], path[len(path)-1]
 		shared := sharedPrefix(open, parents)
 		for range open[shared:] {
@@ -212,7 +212,7 @@ func (s *state) pushFolded(b *document.Builder) {
 		for _, parent := range parents[shared:] {
 			b.OpenObject(parent)
 		}
-		open = parents
+		open = append(open[:0], parents...)
 		s.folded[i].write(b, name, c.op)
 	}
 	for range open {
@@ -252,6 +252,10 @@ type total struct {
 }
 
 func (t *total) Add(v document.Value) error {
+	if t.count == 2 && v.Type() == document.TypeDouble {
+		t.rest += v.Double()
+		return nil
+	}
 	if t.general != nil || !isNumber(v) {
 		return t.generalize().Add(v)
 	}
@@ -272,6 +276,7 @@ func (t *total) generalize() *state {
 		for _, f := range []float64{t.first, t.rest}[:t.count] {
 			t.general.fold(document.Double(f))
 		}
+		t.count = 0
 	}
 	return t.general
 }
