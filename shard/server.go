@@ -50,7 +50,10 @@ func Start(c Config) (*Server, error) {
 	s := &Server{log: c.Log, machine: newMachine(), latches: newLatches()}
 	cache := pebble.NewCache(c.Memory / 2)
 	defer cache.Unref()
-	storage := member.Storage{Cache: cache, MemTableSize: uint64(min(c.Memory/16, 64<<20)), BlockSize: 32 << 10}
+	storage := member.Storage{
+		Cache: cache, MemTableSize: uint64(min(c.Memory/16, 64<<20)), BlockSize: 32 << 10,
+		Regions: [][]byte{{tagDocument}, {tagIndex}},
+	}
 	var err error
 	if s.member, err = member.Open(c.Config, rpc.RoleShard, c.Name, storage, s.machine); err != nil {
 		return nil, err

@@ -41,6 +41,7 @@ type Storage struct {
 	Cache        *pebble.Cache
 	MemTableSize uint64
 	BlockSize    int
+	Regions      [][]byte // as in replica.Config
 }
 
 // Machine is a role's state machine.
@@ -85,7 +86,7 @@ func Open(c Config, role, name string, storage Storage, machine Machine) (_ *Mem
 	m.group, err = replica.Open(replica.Config{
 		Name: groupName, Dir: m.dir.Path("replica"), FS: c.FS,
 		Address: c.Address, Peers: c.Peers, Join: c.Join,
-		Cache: storage.Cache, MemTableSize: storage.MemTableSize, BlockSize: storage.BlockSize,
+		Cache: storage.Cache, MemTableSize: storage.MemTableSize, BlockSize: storage.BlockSize, Regions: storage.Regions,
 		Server: m.Server, Dial: rpc.Dial, Logger: c.Log,
 	}, machine)
 	if err == nil {

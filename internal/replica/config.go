@@ -35,6 +35,9 @@ type Config struct {
 	Cache        *pebble.Cache
 	MemTableSize uint64
 	BlockSize    int
+	// Regions are sorted keys that no table reaches across. Otherwise a table that holds
+	// a record and the newest documents overlaps all older ones, and compacting it rewrites them.
+	Regions [][]byte
 
 	// Open registers the Raft service on Server, which the caller serves
 	// afterwards. Dial returns a new connection, which the group closes. A

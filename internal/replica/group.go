@@ -39,6 +39,8 @@ type Group struct {
 	confirmer confirmer
 	changing  sync.Mutex // held while the membership is changed
 
+	tablesWritten atomic.Uint64 // flushes and compactions of the state
+
 	tenure atomic.Pointer[tenure]
 	// inFlight is held by whoever waits on a Raft future. Those can hang after
 	// Raft shuts down, so Close takes all of it first.
@@ -131,6 +133,9 @@ func (g *Group) start() (err error) {
 	g.workers.Go(g.watchLeader)
 	g.workers.Go(func() { g.WhileLeading(g.ctx, g.tendMembers) })
 	g.workers.Go(g.truncator.run)
+	if c.Cache != nil {
+		g.workers.Go(g.warmCache)
+	}
 	g.workers.Go(func() { g.space.run(g.ctx) })
 	return nil
 }

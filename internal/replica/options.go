@@ -1,7 +1,10 @@
 package replica
 
 import (
+	"bytes"
 	"cmp"
+	"slices"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -29,8 +32,17 @@ func stateOptions(c *Config) *pebble.Options {
 		MemTableStopWritesThreshold: 4,
 		L0CompactionThreshold:       4,
 		L0StopWritesThreshold:       48,
+		FlushDelayDeleteRange:       10 * time.Second, // or an idle member would keep what was dropped
 		LBaseMaxBytes:               256 << 20,
 		CompactionConcurrencyRange:  func() (int, int) { return 1, 3 },
+	}
+	// Jobs read everything, so reads say nothing about what is worth compacting.
+	o.Experimental.ReadSamplingMultiplier = -1
+	o.Experimental.SpanPolicyFunc = func(start []byte) (policy pebble.SpanPolicy, end []byte, err error) {
+		if i := slices.IndexFunc(c.Regions, func(region []byte) bool { return bytes.Compare(start, region) < 0 }); i >= 0 {
+			end = c.Regions[i]
+		}
+		return policy, end, nil
 	}
 	o.TargetFileSizes[0] = 8 << 20
 	// Deeper levels inherit these. The default comparer makes filters cover whole keys.

@@ -80,6 +80,10 @@ func (g *Group) path(name string) string { return g.config.FS.PathJoin(g.config.
 func (g *Group) openStore(dir string, mustExist bool) (*Store, error) {
 	o := stateOptions(&g.config)
 	o.ErrorIfNotExists = mustExist
+	o.EventListener = &pebble.EventListener{
+		FlushEnd:      func(pebble.FlushInfo) { g.tablesWritten.Add(1) },
+		CompactionEnd: func(pebble.CompactionInfo) { g.tablesWritten.Add(1) },
+	}
 	db, err := pebble.Open(g.path(dir), o)
 	if err != nil {
 		return nil, err
