@@ -11,50 +11,69 @@ import (
 	"github.com/tranchedb/tranche/internal/catalog"
 )
 
+// A leftover is the unfinished work on some namespaces. Two leftovers share
+// none, so one that waits for a dead shard holds up no other.
+type leftover struct {
+	held     []lock
+	recorded []func() error // each finishes a move or a change
+}
+
 // recover takes up what earlier leaders left unfinished. It locks the
 // namespaces concerned before it returns, and works in the background.
 func (l *leader) recover() {
-	now := l.now()
-	var held []lock
-	hold := func(c *catalog.Collection) { held = append(held, definitionLock(c.GetNamespace())) }
-	for _, move := range now.moves {
-		hold(now.collections[move.Collection])
+	for _, left := range l.leftovers() {
+		release, _ := l.locks.take(context.Background(), left.held...) // nobody else has these yet
+		l.spawn(func() {
+			defer release()
+			if err := l.finishAll(left); err != nil && l.ctx.Err() == nil {
+				l.log.Error("cannot finish the work of an earlier leader", "error", err)
+			}
+		})
 	}
-	for _, change := range now.changes {
-		for _, definition := range change.Define {
-			hold(definition)
-			if old := now.collections[definition.Id]; old != nil {
-				hold(old)
+}
+
+func (l *leader) leftovers() (all []leftover) {
+	now := l.now()
+	add := func(collections []*catalog.Collection, recorded ...func() error) {
+		next := leftover{recorded: recorded}
+		for _, c := range collections {
+			for _, related := range []*catalog.Collection{c, now.collections[c.GetId()], now.collections[c.GetRewriteOf()]} {
+				if related != nil {
+					next.held = append(next.held, definitionLock(related.Namespace))
+				}
 			}
 		}
+		all = slices.DeleteFunc(all, func(other leftover) bool {
+			overlaps := conflict([]*[]lock{&other.held}, next.held)
+			if overlaps {
+				next = leftover{append(next.held, other.held...), append(next.recorded, other.recorded...)}
+			}
+			return overlaps
+		})
+		all = append(all, next)
+	}
+	for _, move := range now.moves {
+		add([]*catalog.Collection{now.collections[move.Collection]}, func() error { return balancer.Settle(l.ctx, move, mover{l}, mover{l}) })
+	}
+	for _, change := range now.changes {
+		touched := slices.Clone(change.Define)
 		for _, id := range change.Retire {
-			hold(now.collections[id])
+			touched = append(touched, now.collections[id])
 		}
+		add(touched, func() error { return l.finish(change) })
 	}
 	for _, c := range now.collections {
 		if c.WritesWait || c.RewriteOf != 0 || isBuilding(c) {
-			hold(c)
+			add([]*catalog.Collection{c})
 		}
 	}
-	if len(held) == 0 {
-		return
-	}
-	release, _ := l.locks.take(context.Background(), held...) // nobody else has any yet
-	l.spawn(func() {
-		defer release()
-		if err := l.finishAll(now, held); err != nil && l.ctx.Err() == nil {
-			l.log.Error("cannot finish the work of an earlier leader", "error", err)
-		}
-	})
+	return all
 }
 
-func (l *leader) finishAll(left *state, held []lock) error {
+func (l *leader) finishAll(left leftover) error {
 	var recorded errgroup.Group
-	for _, move := range left.moves {
-		recorded.Go(func() error { return balancer.Settle(l.ctx, move, mover{l}, mover{l}) })
-	}
-	for _, change := range left.changes {
-		recorded.Go(func() error { return l.finish(change) })
+	for _, finish := range left.recorded {
+		recorded.Go(finish)
 	}
 	if err := recorded.Wait(); err != nil {
 		return err
@@ -62,7 +81,7 @@ func (l *leader) finishAll(left *state, held []lock) error {
 	var rest errgroup.Group
 	for c := range maps.Values(l.now().collections) {
 		switch {
-		case !slices.Contains(held, definitionLock(c.Namespace)):
+		case !slices.Contains(left.held, definitionLock(c.Namespace)):
 		case c.WritesWait: // the client that asked for a new key asks this leader again
 			rest.Go(func() error { return l.abandonRewrite(c.Id) })
 		case isBuilding(c):
