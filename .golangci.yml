@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [shareddata]
+  build-tags: [faults, shareddata]
 
 linters:
   default: standard
