@@ -44,7 +44,7 @@ var grammar = map[string][]string{
 	},
 	"object": {
 		"({})", "this.sub", "record", "record", "({a: «any», b: «any»})", "({[«name»]: «any», 2: «any», _id: 1, ...«object»})", "Object.assign({}, «object», «object»)",
-		"Object.fromEntries(«map»)", "Object.create(null)", "({x, y})",
+		"Object.fromEntries(«map»)", "Object.create(null)", "Object.freeze(«object»)", "({x, y})",
 	},
 	"date":     {"this.when", "new Date(«number» * 1e10)", "new Date(«date»)", "new Date(2000 + «digit», «number», «digit», «number»)", "new Date(«iso»)", "ISODate(«iso»)", "this._id.getTimestamp()"},
 	"set":      {"seen", "new Set(«array»)", "«set».add(«any»)"},
@@ -62,7 +62,7 @@ var grammar = map[string][]string{
 		"emit(«var», 1);", "emit(«any», «any»);", "emit(«string», «number»);", "«var» = «any»;", "«object».a = «any»;", "«any»;", "if («any») { «statement» } else { «statement» }",
 		"{ let x = «number»; const z = x; «statement» emit(x, z); }", "for (var i = 0; i < 3; i++) { «statement» if («bool») «jump»; emit(i, x); }",
 		"for (let i = 0; i < 3; i++) { later.push(() => i + x); if («bool») «jump»; «statement» }", "for (const y of [...«iterable»]) { later.push(() => y); emit(y, «any»); }",
-		"for (const k in «object») emit(k, 1);", "for (g in «array») emit(g, 0);", "outer: for (const p of [1, 2]) for (const q of [1, 2]) { if («bool») «jump» outer; emit(p, q); }",
+		"for (const z of [1, 2]) z ? later.push(() => z) : 0;", "for (const k in «object») emit(k, 1);", "for (g in «array») emit(g, 0);", "outer: for (const p of [1, 2]) for (const q of [1, 2]) { if («bool») «jump» outer; emit(p, q); }",
 		"{ let n = 0; do { «statement» if («bool») «jump»; } while (++n < 2); }", "switch («any») { case «digit»: «statement» case «word»: «statement» break; default: «statement» case true: emit(0, 0); }",
 		"try { «statement» «statement» } catch (e) { emit('caught', 1); } finally { «statement» }", "if («bool») return;", "[x, y = «any»] = «array»;",
 		"{ const {a, b: [c] = [1], ...others} = «object»; emit([a, c], others); }", "«array».slice().forEach(«callback»);", "{ emit(«bool» && early, 1); let early; }",
@@ -149,7 +149,7 @@ func generateMap(seed uint64) string {
 		"«statement»\nemit(0, «any»);",
 		"«statement»\n«statement»",
 		"emit(«number», «string»);\nemit(«bool», «array»);",
-		`for (const s of [this.s, this.t, "ab,ab.ok boo"]) { const re = /«pattern»«pattern»/«flags»; emit(s.match(re), [s.split(re), s.«replace»(re, «replacement»), re.exec(s), re.lastIndex]); }`,
+		`for (const s of [this.s, this.t, "ab,ab.ok boo", "a😀😀\u2028é\u212Ab"]) { const re = /«pattern»«pattern»/«flags»; emit(s.match(re), [s.split(re), s.«replace»(re, «replacement»), re.exec(s), re.lastIndex]); }`,
 	}[seed%4]
 	return fmt.Sprintf(`function() {
 		var x = this.v, y = 2, list = [1, "b"], record = {b: 1, a: [2]}, seen = new Set([1]), table = new Map([["a", 1]]), later = [];

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tranchedb/tranche/internal/document"
 )
@@ -76,4 +77,26 @@ func TestGeneratedProgramsAgreeInBothTiers(t *testing.T) {
 	if compiledCalls < calls/2 {
 		t.Errorf("only %d of %d calls ran compiled", compiledCalls, calls)
 	}
+}
+
+func FuzzCompile(f *testing.F) {
+	for seed := range uint64(10) {
+		f.Add(generateMap(seed))
+	}
+	f.Add(`function() { emit(this.s.split(/(?<x>[^\s,-]+?|\x41{2,3})\b/gi), {n: 1}); }`)
+	h := newHost(f, Options{CallTime: 100 * time.Millisecond})
+	f.Fuzz(func(t *testing.T, source string) {
+		p, err := h.Compile(t.Context(), Job{Map: source, Reduce: source})
+		if err != nil {
+			return
+		}
+		problem := p.Tier().Reason
+		if machine := p.machine(t.Context(), "map"); machine != nil {
+			_, err := machine.Map(variedDocs[0])
+			problem = fmt.Sprint(err)
+		}
+		if strings.Contains(problem, "an internal error") {
+			t.Error(problem)
+		}
+	})
 }

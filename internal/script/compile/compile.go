@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/dop251/goja/ast"
-	"github.com/dop251/goja/file"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/lang"
@@ -56,11 +55,11 @@ type compiler struct {
 	given   map[string]document.Value // the scope
 	helpers map[string]*lang.Script
 
-	root      *scope
-	rootInit  []stmt // evaluates those of the scope's variables that are used
-	scope     *scope
-	function  *functionState
-	functions []file.Idx // where the script's functions start, in order
+	root        *scope
+	rootInit    []stmt // evaluates those of the scope's variables that are used
+	scope       *scope
+	function    *functionState
+	hasClosures map[ast.Node]bool // the nodes with a function under them
 
 	globals  map[string]int // slots of undeclared variables
 	assigned uint64         // those that are certain to have been assigned in this call by now
@@ -89,7 +88,7 @@ func Compile(script *lang.Script, scope Scope) (code *Code, err error) {
 	}()
 	c := &compiler{
 		code: &Code{script: script, scope: scope.Values}, helpers: scope.Functions,
-		root: newScope(nil, &layout{}), globals: map[string]int{},
+		root: newScope(nil, &layout{}), globals: map[string]int{}, hasClosures: map[ast.Node]bool{},
 		natives: map[string]*object{}, definedNames: map[string]bool{}, plainEmits: map[*ast.CallExpression]bool{},
 	}
 	c.given = maps.Collect(scope.Values.All())
@@ -114,26 +113,27 @@ func Compile(script *lang.Script, scope Scope) (code *Code, err error) {
 
 // topLevel compiles a script's outermost function, wherever the compiler is.
 func (c *compiler) topLevel(script *lang.Script) expr {
-	outerScript, scope, function, functions, assigned := c.script, c.scope, c.function, c.functions, c.assigned
+	outerScript, scope, function, assigned := c.script, c.scope, c.function, c.assigned
 	defer func() {
-		c.script, c.scope, c.function, c.functions, c.assigned = outerScript, scope, function, functions, assigned
+		c.script, c.scope, c.function, c.assigned = outerScript, scope, function, assigned
 	}()
 
 	outermost := script.Entry
 	if script.Setup != nil {
 		outermost = withoutUnusedFunctions(script.Setup)
 	}
-	c.script, c.scope, c.function, c.functions, c.assigned = script, c.root, &functionState{}, nil, 0
-	lang.Walk(outermost, func(n ast.Node, _ int) bool {
-		if lang.IsFunction(n) {
-			c.functions = append(c.functions, n.Idx0())
+	c.script, c.scope, c.function, c.assigned = script, c.root, &functionState{}, 0
+	var above []ast.Node
+	lang.Walk(outermost, func(n ast.Node, depth int) bool {
+		above = append(above[:depth-1], n)
+		for i := depth - 2; lang.IsFunction(n) && i >= 0 && !c.hasClosures[above[i]]; i-- {
+			c.hasClosures[above[i]] = true
 		}
 		if s, ok := n.(*ast.StringLiteral); ok && s.Value == "use strict" {
 			c.strict = true
 		}
 		return true
 	})
-	slices.Sort(c.functions)
 	return c.closure(outermost, false)
 }
 
@@ -169,12 +169,6 @@ func withoutUnusedFunctions(setup *ast.FunctionLiteral) *ast.FunctionLiteral {
 	body.List = slices.DeleteFunc(slices.Clone(body.List), func(s ast.Statement) bool { return unused[declaredName(s)] != nil })
 	pruned.Body = &body
 	return &pruned
-}
-
-// hasClosures reports whether a function starts inside n.
-func (c *compiler) hasClosures(n ast.Node) bool {
-	i, _ := slices.BinarySearch(c.functions, n.Idx0()+1)
-	return i < len(c.functions) && c.functions[i] <= n.Idx1()
 }
 
 // decline returns what to panic with.

@@ -46,7 +46,7 @@ func (c *compiler) closure(n ast.Expression, declared bool) expr {
 	outerScope, outerFunction := c.scope, c.function
 	c.function = &functionState{setup: c.scope == c.root && c.script.Setup != nil}
 	c.scope = newScope(outerScope, &layout{})
-	fn := &function{self: -1, arrow: arrow, captured: c.hasClosures(n)}
+	fn := &function{self: -1, arrow: arrow, captured: c.hasClosures[n]}
 	maybe(c, func() *function { return c.functionBody(fn, literal, declared) })
 	c.scope, c.function = outerScope, outerFunction
 	return func(f *frame) value {

@@ -73,6 +73,13 @@ var functions = merged(mathFunctions, arrayFunctions, dateFunctions, bsonConstru
 		o.bare = true
 		return o.value()
 	},
+	"Object.freeze": func(_ *Machine, _ value, args arguments) value {
+		if v := args.at(0); !v.is(classArray) && (!v.is(classPlain) || v.object().stored) {
+			panic(giveUp("freezing this value"))
+		}
+		args[0].object().frozen = true
+		return args[0]
+	},
 	"Object.assign": func(m *Machine, _ value, args arguments) value {
 		if !args.at(0).is(classPlain) {
 			panic(giveUp("Object.assign to anything but a plain object"))

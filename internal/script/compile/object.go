@@ -37,7 +37,7 @@ const indexFrom = 12
 
 type object struct {
 	class     class
-	frozen    bool // it outlives the call
+	frozen    bool // it outlives the call, or the script froze it
 	bare      bool // it has no prototype
 	stored    bool // it came from BSON
 	lazy      bool // properties has only the objects read from the BSON so far
@@ -75,7 +75,7 @@ func (m *Machine) newObject(c class) *object {
 	o := m.objects[m.nextObject]
 	m.nextObject++
 	o.class, o.bare, o.stored, o.lazy, o.indexed, o.unordered, o.reads, o.original = c, false, false, false, false, false, 0, 0
-	o.properties, o.items = o.properties[:0], o.items[:0]
+	o.frozen, o.properties, o.items = false, o.properties[:0], o.items[:0]
 	return o
 }
 
@@ -95,7 +95,7 @@ func (m *Machine) extend(array *object, items []value) {
 // writable returns o, which is about to be changed.
 func writable(o *object) *object {
 	if o.frozen {
-		panic(giveUp("a change to an object that outlives the call"))
+		panic(giveUp("a change to an object that is frozen or outlives the call"))
 	}
 	return o
 }

@@ -9,6 +9,9 @@ import (
 // maxRecursion bounds, in terms, how deeply repeated groups recurse.
 const maxRecursion = 10000
 
+// anySurrogate stands for all of them: a set has all or none.
+const anySurrogate = 0xD800
+
 // pattern is a regular expression as a chain of backtracking closures over
 // UTF-8. It gives up wherever a surrogate pair would be matched by halves.
 type pattern struct {
@@ -72,7 +75,7 @@ func (set *charSet) wideWidth(s string) int {
 		panic(giveUp("a letter whose other case is in ASCII"))
 	}
 	if size == utf8.UTFMax {
-		r = 0xD800 // a set has all the surrogates or none
+		r = anySurrogate
 	}
 	if set.ranges.contains(r) == set.negated {
 		return 0
@@ -248,26 +251,21 @@ func (p *patternParser) choice(alternatives [][]term, next matcher) (all matcher
 }
 
 func (p *patternParser) assertion(kind rune) func(s string, at int) bool {
-	// The interpreter's rules for these differ from JavaScript's beyond ASCII, and for \r.
-	test := func(s string, i int, set runeRanges) bool {
-		if i < 0 || i >= len(s) {
-			return false
-		}
-		if s[i] >= utf8.RuneSelf || s[i] == '\r' && kind != 'b' && kind != 'B' {
-			panic(giveUp("a boundary beside an unusual character"))
-		}
-		return set.contains(rune(s[i]))
-	}
 	multiline := p.multiline
 	switch kind {
 	case '^':
-		return func(s string, at int) bool { return at == 0 || multiline && test(s, at-1, lineEnds) }
+		return func(s string, at int) bool {
+			before, _ := utf8.DecodeLastRuneInString(s[:at])
+			return at == 0 || multiline && lineEnds.contains(before)
+		}
 	case '$':
-		return func(s string, at int) bool { return at == len(s) || multiline && test(s, at, lineEnds) }
+		return func(s string, at int) bool {
+			after, _ := utf8.DecodeRuneInString(s[at:])
+			return at == len(s) || multiline && lineEnds.contains(after)
+		}
 	}
-	return func(s string, at int) bool {
-		return (test(s, at-1, wordLetter) != test(s, at, wordLetter)) == (kind == 'b')
-	}
+	isWord := func(s string, i int) bool { return i >= 0 && i < len(s) && wordLetter.contains(rune(s[i])) }
+	return func(s string, at int) bool { return (isWord(s, at-1) != isWord(s, at)) == (kind == 'b') }
 }
 
 // exec finds the first match from a byte offset on, and returns its captures,
@@ -300,8 +298,8 @@ func (m *Machine) exec(p *pattern, s string, from int) []int {
 // after returns where to look next when nothing, or nothing but the empty string, matches at an offset.
 func (p *pattern) after(s string, at int) int {
 	_, size := utf8.DecodeRuneInString(s[at:])
-	if p.mayBeEmpty {
-		wholeUnit(size)
+	if p.mayBeEmpty || size > 0 && p.first[s[at]] {
+		wholeUnit(size) // a match might start at the second half
 	}
 	return at + max(size, 1)
 }

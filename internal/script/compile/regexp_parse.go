@@ -311,8 +311,9 @@ func (t term) mayBeEmpty() bool { return t.addFirst(&[256]bool{}) }
 func (t term) addFirst(first *[256]bool) (mayBeEmpty bool) {
 	switch t.kind {
 	case termSet:
+		pairs := t.set.ranges.contains(anySurrogate) != t.set.negated
 		for b := range first {
-			first[b] = first[b] || t.set.ascii[b] || b >= 0xC0 && t.set.beyondASCII
+			first[b] = first[b] || t.set.ascii[b] || b >= 0xC0 && b < 0xF0 && t.set.beyondASCII || b >= 0xF0 && pairs
 		}
 	case termGroup:
 		for _, terms := range t.alternatives {

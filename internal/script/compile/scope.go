@@ -236,7 +236,7 @@ func (s *scope) checkedSlots() (slots []int) {
 func (c *compiler) scoped(n ast.Node, repeated bool, body func() stmt) stmt {
 	outer := c.scope
 	inner := newScope(outer, outer.layout)
-	if repeated && c.hasClosures(n) {
+	if repeated && c.hasClosures[n] {
 		inner.layout = &layout{}
 	}
 	c.scope = inner

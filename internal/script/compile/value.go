@@ -35,8 +35,6 @@ type value struct {
 	kind kind
 }
 
-const valueSize = int(unsafe.Sizeof(value{}))
-
 var (
 	undefined = value{}
 	null      = value{kind: kindNull}

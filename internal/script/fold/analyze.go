@@ -97,11 +97,8 @@ func Analyze(reduce *lang.Script, jobScope document.Doc) (plan *Plan) {
 	if reduce.Entry == nil || len(reduce.Entry.Source) > maxSource || redefinesBuiltins(reduce, jobScope) {
 		return nil
 	}
-	defer func() {
-		if failure := recover(); failure != nil && failure != (noFold{}) {
-			panic(failure)
-		}
-	}()
+	// Gathering is always right, so whatever stops the analysis means no plan.
+	defer func() { _ = recover() }()
 	a := &analysis{globals: &scope{cells: map[string]*cell{}}, first: &term{kind: record, first: true, fields: map[string]*cell{}}}
 	a.scope = a.globals
 	a.escape(a.apply(reduce.Entry, &term{}, &term{kind: values}))

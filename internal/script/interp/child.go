@@ -135,10 +135,10 @@ func (c *child) result(a, b document.Value) {
 
 func (c *child) send(kind frameKind, frame []byte) {
 	c.writing.Lock()
-	defer c.writing.Unlock()
 	if writeFrame(c.out, kind, frame) != nil {
 		os.Exit(0)
 	}
+	c.writing.Unlock()
 }
 
 // watch ends the process when a call takes too long or too much memory. It
