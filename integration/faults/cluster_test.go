@@ -62,7 +62,7 @@ func startCluster(ctx context.Context, dir string) (_ *cluster, err error) {
 		return nil, err
 	}
 	for _, p := range c.Processes() {
-		c.network.introduce(p)
+		c.network.census.introduce(p)
 	}
 	c.addGroup("config", c.Config)
 	for name, members := range c.Shard {
@@ -115,7 +115,7 @@ func (c *cluster) start(processes ...*testbed.Process) error {
 		if err := p.Start(); err != nil {
 			return err
 		}
-		c.network.introduce(p)
+		c.network.census.introduce(p)
 	}
 	return nil
 }

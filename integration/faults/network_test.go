@@ -3,11 +3,9 @@
 package faults
 
 import (
-	"fmt"
 	"net"
-	"os"
-	"strings"
 	"sync"
+	"time"
 
 	"github.com/tranchedb/tranche/internal/testbed"
 )
@@ -21,18 +19,18 @@ type flow struct {
 // A network puts a proxy in front of every member, and holds back the flows that a partition cuts.
 type network struct {
 	running sync.WaitGroup
+	census  census
 
 	mu        sync.Mutex
 	changed   *sync.Cond
 	listeners []net.Listener
 	behind    map[string]string // the address behind each proxy
-	pids      map[string]int
-	isCut     func(flow) bool // nil without a partition
-	resets    int             // a flow that is held back while this rises loses its connection
+	isCut     func(flow) bool   // nil without a partition
+	resets    int               // a flow that is held back while this rises loses its connection
 }
 
 func newNetwork() *network {
-	n := &network{behind: map[string]string{}, pids: map[string]int{}}
+	n := &network{behind: map[string]string{}, census: census{pids: map[string]int{}}}
 	n.changed = sync.NewCond(&n.mu)
 	return n
 }
@@ -55,13 +53,6 @@ func (n *network) advertise(listen string) (string, error) {
 		}
 	})
 	return address, nil
-}
-
-// introduce makes the connections of a process that has just started recognizable.
-func (n *network) introduce(p *testbed.Process) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.pids[p.Address] = p.PID()
 }
 
 // partition replaces the present partition, if any. What that held back is
@@ -91,21 +82,19 @@ func (n *network) relay(client net.Conn, address, listen string) {
 		return
 	}
 	defer server.Close()
-	var dialler string // guarded by n.mu, and looked up only once a partition needs it
+	accepted := time.Now()
+	dialler := sync.OnceValue(func() string { return n.census.diallerOf(client, accepted) })
 	pump := func(to, from net.Conn, reply bool) {
 		defer to.Close()
-		isCut := func() bool {
-			if dialler == "" {
-				dialler = n.diallerOf(client)
-			}
+		identify := func() flow {
 			if reply {
-				return n.isCut(flow{from: address, to: dialler, reply: true})
+				return flow{from: address, to: dialler(), reply: true}
 			}
-			return n.isCut(flow{from: dialler, to: address})
+			return flow{from: dialler(), to: address}
 		}
 		for buffer := make([]byte, 32<<10); ; {
 			size, err := from.Read(buffer)
-			if !n.await(isCut) || err != nil {
+			if !n.await(identify) || err != nil {
 				return
 			}
 			if _, err := to.Write(buffer[:size]); err != nil {
@@ -120,46 +109,18 @@ func (n *network) relay(client net.Conn, address, listen string) {
 }
 
 // await waits for as long as a flow is cut, and reports whether its connection has survived.
-func (n *network) await(isCut func() bool) bool {
+func (n *network) await(identify func() flow) bool {
+	n.mu.Lock()
+	resets, whole := n.resets, n.isCut == nil
+	n.mu.Unlock()
+	if whole {
+		return true
+	}
+	f := identify() // it is slow the first time, and must not hold up other flows
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	resets := n.resets
-	for n.resets == resets && n.isCut != nil && isCut() {
+	for n.isCut != nil && n.isCut(f) && n.resets == resets {
 		n.changed.Wait()
 	}
 	return n.resets == resets
-}
-
-// diallerOf returns the server that holds the other end of an accepted connection.
-func (n *network) diallerOf(conn net.Conn) string {
-	const localColumn, remoteColumn, inodeColumn = 1, 2, 9
-	port := func(address net.Addr) string { return fmt.Sprintf(":%04X", address.(*net.TCPAddr).Port) }
-	local, remote := port(conn.RemoteAddr()), port(conn.LocalAddr())
-	table, _ := os.ReadFile("/proc/self/net/tcp") // without it the dialler is unknown
-	for line := range strings.Lines(string(table)) {
-		if !strings.Contains(line, local) {
-			continue
-		}
-		row := strings.Fields(line)
-		if !strings.HasSuffix(row[localColumn], local) || !strings.HasSuffix(row[remoteColumn], remote) {
-			continue
-		}
-		for address, pid := range n.pids {
-			if holds(pid, "socket:["+row[inodeColumn]+"]") {
-				return address
-			}
-		}
-	}
-	return "unknown"
-}
-
-func holds(pid int, file string) bool {
-	dir := fmt.Sprintf("/proc/%d/fd/", pid)
-	descriptors, _ := os.ReadDir(dir) // a process that has ended holds nothing
-	for _, descriptor := range descriptors {
-		if target, _ := os.Readlink(dir + descriptor.Name()); target == file {
-			return true
-		}
-	}
-	return false
 }

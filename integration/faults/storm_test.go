@@ -47,7 +47,8 @@ var faults = []fault{
 		return s.cut(func(f flow) bool { return f.from == s.victim.Address && !f.reply })
 	}},
 	{"kill-router-unanswered", 2, killRouterUnanswered},
-	{"boomerang", 1, boomerang},
+	{"boomerang", 1, staged(boomerang)},
+	{"sleeper", 2, staged(sleeper)},
 }
 
 // A strike is one fault with its random choices made.

@@ -43,6 +43,11 @@ type behaviour interface {
 	verify(*client) error
 }
 
+// unverified is for a behaviour whose steps check everything.
+type unverified struct{}
+
+func (unverified) verify(*client) error { return nil }
+
 var workloads = []workload{
 	{name: "registers", clients: 4, pause: 30 * time.Millisecond, quota: 5, prepare: newRegisters},
 	{name: "counters", clients: 3, pause: 40 * time.Millisecond, quota: 5, prepare: newCounters},
@@ -51,7 +56,7 @@ var workloads = []workload{
 	{name: "scans", clients: 3, pause: 60 * time.Millisecond, quota: 5, prepare: newScans},
 	{name: "upserts", clients: 1, pause: 50 * time.Millisecond, quota: 3, prepare: newUpserts},
 	{name: "unique", clients: 1, pause: 50 * time.Millisecond, quota: 3, prepare: newUnique},
-	{name: "stale", clients: 1, pause: 300 * time.Millisecond, quota: 1, prepare: newStale},
+	{name: "stale", clients: 2, pause: 200 * time.Millisecond, quota: 1, prepare: newStale},
 	{name: "churn", clients: 3, pause: 60 * time.Millisecond, quota: 3, prepare: newChurn},
 	{name: "elastic", clients: 1, pause: 2 * time.Second, quota: 1, exact: true, prepare: newElastic},
 }

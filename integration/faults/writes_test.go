@@ -80,26 +80,31 @@ func (w *counters) step(c *client) (err error) {
 
 // repeatUpdate sends a retryable write several times, as a driver would that lost the replies.
 func repeatUpdate(c *client, filter, update bson.M) error {
-	session, err := c.either.StartSession()
-	if err != nil {
-		return err
+	send, err := retryableUpdate(c, c.workload, filter, update)
+	for sent := 0; sent < 3 && err == nil; sent++ {
+		err = errors.Join(send(), rpc.Sleep(c.ctx, upTo(c.Rand, 80*time.Millisecond)))
 	}
+	return err
+}
+
+// retryableUpdate returns a function that sends one and the same write until
+// it is acknowledged. Every reply must say that it matched one document.
+func retryableUpdate(c *client, collection string, filter, update bson.M) (send func() error, _ error) {
 	// The session is never ended: the driver would reuse it, not knowing of this txnNumber.
-	command := ordered("update", c.workload, "updates", bson.A{bson.M{"q": filter, "u": update}}, "txnNumber", int64(1)<<40)
-	for acknowledged := 0; acknowledged < 3; {
-		var reply struct{ N int }
-		err := c.via(c.either).Database().RunCommand(mongo.NewSessionContext(c.ctx, session), command).Decode(&reply)
-		if err == nil && reply.N != 1 {
-			return fmt.Errorf("after %d replies, an increment of %v matched %d documents", acknowledged, filter, reply.N)
+	session, err := c.either.StartSession()
+	command := ordered("update", collection, "updates", bson.A{bson.M{"q": filter, "u": update}}, "txnNumber", int64(1)<<40)
+	return func() error {
+		for {
+			var reply struct{ N int }
+			err := c.either.Database(c.database()).RunCommand(mongo.NewSessionContext(c.ctx, session), command).Decode(&reply)
+			if err == nil && reply.N != 1 {
+				return fmt.Errorf("a retryable update of %v in %s matched %d documents", filter, collection, reply.N)
+			}
+			if !isTransient(err) {
+				return err
+			}
 		}
-		if err == nil {
-			acknowledged++
-		}
-		if err := errors.Join(tolerate(err), rpc.Sleep(c.ctx, upTo(c.Rand, 80*time.Millisecond))); err != nil {
-			return err
-		}
-	}
-	return nil
+	}, err
 }
 
 func (w *counters) verify(c *client) error {
