@@ -84,6 +84,9 @@ func FuzzCompile(f *testing.F) {
 		f.Add(generateMap(seed))
 	}
 	f.Add(`function() { emit(this.s.split(/(?<x>[^\s,-]+?|\x41{2,3})\b/gi), {n: 1}); }`)
+	for _, test := range reduces {
+		f.Add("function(k, vs = [1, 2]) { " + test.body + " }")
+	}
 	h := newHost(f, Options{CallTime: 100 * time.Millisecond})
 	f.Fuzz(func(t *testing.T, source string) {
 		p, err := h.Compile(t.Context(), Job{Map: source, Reduce: source})

@@ -68,7 +68,8 @@ func CheckSize(phase Phase, text string) error {
 // whose last expression is its result; or, in a job, declarations followed by
 // the name of the function to call. Text that is not Modest must have been
 // tried in a child process first.
-func Parse(phase Phase, text string) (*Script, error) {
+func Parse(phase Phase, text string) (_ *Script, err error) {
+	defer survive(phase, &err)
 	if err := CheckSize(phase, text); err != nil {
 		return nil, err
 	}
@@ -96,6 +97,13 @@ func Parse(phase Phase, text string) (*Script, error) {
 		return nil, dberr.New(dberr.JSInterpreterFailure, "%s is nested more than %d levels deep", phase, MaxSourceDepth)
 	}
 	return s, nil
+}
+
+// survive turns a panic in goja's parser or compiler into an error, since they run in servers.
+func survive(phase Phase, err *error) {
+	if failure := recover(); failure != nil {
+		*err = invalid(phase, 1, fmt.Sprint("it cannot be parsed: ", failure))
+	}
 }
 
 // parseFunction returns the place of the function that text is, or nil.
@@ -199,7 +207,8 @@ func (s *Script) HasBigInts() bool { return s.bigInts }
 
 // Bytecode compiles the script for the interpreter, which finds the errors
 // that the parser does not. The program evaluates to Setup, or else to Entry.
-func (s *Script) Bytecode() (*goja.Program, error) {
+func (s *Script) Bytecode() (_ *goja.Program, err error) {
+	defer survive(s.Phase, &err)
 	program, err := goja.CompileAST(s.program, false)
 	if refusal, ok := errors.AsType[*goja.CompilerSyntaxError](err); ok {
 		return nil, invalid(s.Phase, s.Line(file.Idx(refusal.Offset+1)), refusal.Message)
