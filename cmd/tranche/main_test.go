@@ -128,7 +128,7 @@ func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
 	var visit func(*cobra.Command)
 	visit = func(cmd *cobra.Command) {
 		flags := regexp.MustCompile(`(?m)^ +(--[a-z-]+)`).FindAllStringSubmatch(cmd.Flags().FlagUsages(), -1)
-		synopsis := regexp.MustCompile(`(?m)^` + cmd.CommandPath() + `\b.*(\n +\[.*)*`).FindAll(manual, -1)
+		synopsis := regexp.MustCompile(`(?m)^`+cmd.CommandPath()+`\b.*(\n +\[.*)*`).FindAll(manual, -1)
 		if synopsis == nil {
 			t.Errorf("the manual lacks %s", cmd.CommandPath())
 		}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/tranchedb/tranche/client"
 	"github.com/tranchedb/tranche/examples"
@@ -38,7 +39,7 @@ type Scale struct {
 }
 
 // Full is the scale of `tranche demo`.
-var Full = Scale{Messages: 150_000, ChunkSize: 1 << 20, Loading: 6 * time.Second}
+var Full = Scale{Messages: 400_000, ChunkSize: 2 << 20, Loading: 6 * time.Second}
 
 type demo struct {
 	Scale
@@ -120,11 +121,13 @@ func (d *demo) start(ctx context.Context) (err error) {
 }
 
 func (d *demo) load(ctx context.Context) error {
-	const batches = 50
+	const batches = 100
 	d.print(console.Plain.Line("A collection starts as one chunk. Chunks split at %s here, and spread.", view.Size(d.ChunkSize)))
 	mail, start := d.client.Driver().Database(database).Collection(collection), time.Now()
 	for noted := int64(0); d.mail.sent < d.Messages && time.Since(start) < d.Loading; {
-		if _, err := mail.InsertMany(ctx, d.mail.next(min(d.Messages/batches+1, d.Messages-d.mail.sent))); err != nil {
+		batch := d.mail.next(min(max(d.Messages/batches, 1), d.Messages-d.mail.sent))
+		// An ordered insert would wait for the disk each time its next message belongs to another shard.
+		if _, err := mail.InsertMany(ctx, batch, options.InsertMany().SetOrdered(false)); err != nil {
 			return err
 		}
 		status, err := d.client.Status(ctx)
