@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tranchedb/tranche/balancer"
 	"github.com/tranchedb/tranche/internal/catalog"
@@ -36,12 +37,27 @@ func (s *Server) MoveChunk(ctx context.Context, request *rpc.MoveChunkRequest) (
 				return err
 			}
 			chunks, err := l.cutOut(c, request)
-			if err != nil {
+			if err == nil {
+				err = l.move(id, chunks, request.To, byHand)
+			}
+			if err != nil || !request.WaitForDelete {
 				return err
 			}
-			return l.move(id, chunks, request.To, byHand)
+			return l.awaitSweep(ctx, id, from)
 		})
 	})
+}
+
+func (l *leader) awaitSweep(ctx context.Context, id uint64, donor string) error {
+	shard, err := l.client(donor)
+	for err == nil {
+		var report *rpc.ShardReport
+		if report, err = shard.Report(ctx, &rpc.ReportRequest{Only: []uint64{id}}); err != nil || !reportOn(report, id).Sweeping {
+			break
+		}
+		err = rpc.Sleep(ctx, 5*time.Millisecond)
+	}
+	return err
 }
 
 func moveLocks(c *catalog.Collection, from, to string) []lock {

@@ -126,14 +126,17 @@ func mergeChunks(op *operation) error {
 func moveChunk(op *operation) error {
 	op.require("to")
 	return administer(op, func(route *dispatch.Route) *rpc.MoveChunkRequest {
-		return &rpc.MoveChunkRequest{Collection: route.Id, To: op.text("to"), Key: op.chunkKey(route)}
+		return &rpc.MoveChunkRequest{Collection: route.Id, To: op.text("to"), Key: op.chunkKey(route), WaitForDelete: op.flag("_waitForDelete")}
 	}, op.cluster.Config.MoveChunk)
 }
 
 func moveRange(op *operation) error {
 	op.require("toShard")
 	return administer(op, func(route *dispatch.Route) *rpc.MoveChunkRequest {
-		request := &rpc.MoveChunkRequest{Collection: route.Id, To: op.text("toShard"), Min: op.bound(route, op.object("min")), Max: op.bound(route, op.object("max"))}
+		request := &rpc.MoveChunkRequest{
+			Collection: route.Id, To: op.text("toShard"), WaitForDelete: op.flag("waitForDelete"),
+			Min: op.bound(route, op.object("min")), Max: op.bound(route, op.object("max")),
+		}
 		if cmp.Or(request.Min, request.Max) == nil {
 			op.fail(dberr.New(dberr.MissingField, "moveRange needs min or max"))
 		}

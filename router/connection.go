@@ -40,6 +40,9 @@ func (c *connection) serve() {
 			reply = c.run(request)
 		}
 		written, err := conn.Reply(request, reply)
+		if dberr.Is(err, dberr.BSONObjectTooLarge) {
+			written, err = conn.Reply(request, errorReply(err, false))
+		}
 		c.server.counters.noteRequest(request.Size, written)
 		if err != nil || request.Fatal {
 			return

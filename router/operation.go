@@ -108,14 +108,19 @@ func (op *operation) command() (*command, error) {
 
 // checkFields refuses any field that the command would otherwise ignore.
 func (op *operation) checkFields(cmd *command) error {
+	for _, sequence := range op.request.Sequences {
+		if !slices.Contains(cmd.fields, sequence.Name) || !slices.Contains(sequenceFields, sequence.Name) {
+			return dberr.New(dberr.UnknownField, "%s takes no document sequence named %q", op.name, sequence.Name)
+		}
+	}
 	first := true
 	for name, v := range op.doc.All() {
 		switch {
 		case first, slices.Contains(cmd.fields, name):
 		case name == "autocommit" || name == "startTransaction":
 			return dberr.Unsupported("a multi-document transaction")
-		case name == "readConcern" && v.Type() == document.TypeObject && v.Doc().Get("level").Identical(document.String("snapshot")):
-			return dberr.Unsupported(`the read concern "snapshot"`)
+		case name == "readConcern" || name == "writeConcern":
+			op.concerns()
 		case slices.Contains(genericFields, name), cmd.anyFields:
 		case slices.Contains(cmd.refused, name):
 			if v.Truthy() && (v.Type() != document.TypeObject || !v.Doc().IsEmpty()) {
@@ -128,6 +133,9 @@ func (op *operation) checkFields(cmd *command) error {
 	}
 	return nil
 }
+
+// sequenceFields are the lists that may be sent beside a command's body.
+var sequenceFields = []string{"documents", "updates", "deletes", "ops", "nsInfo", "indexes"}
 
 // genericFields are accepted by every command. Every write is on a majority's
 // disks and every read is linearizable, which meets any concern.

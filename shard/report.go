@@ -52,7 +52,7 @@ func (s *Server) reportOn(id uint64) *rpc.CollectionReport {
 }
 
 func (c *collection) report() *rpc.CollectionReport {
-	r := &rpc.CollectionReport{Id: c.Id}
+	r := &rpc.CollectionReport{Id: c.Id, Sweeping: len(c.Garbage) > 0}
 	moving := c.moving()
 	for _, ch := range c.chunks {
 		if c.Transfer.GetState() != stored.Transfer_INCOMING || !moving.Contains(ch.keys.Start) {

@@ -1032,8 +1032,10 @@ type MoveChunkRequest struct {
 	// Move the chunk that holds this key,
 	Key []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	// or this range of one chunk, splitting it off first. One bound may be absent.
-	Min           *catalog.Bound `protobuf:"bytes,4,opt,name=min,proto3" json:"min,omitempty"`
-	Max           *catalog.Bound `protobuf:"bytes,5,opt,name=max,proto3" json:"max,omitempty"`
+	Min *catalog.Bound `protobuf:"bytes,4,opt,name=min,proto3" json:"min,omitempty"`
+	Max *catalog.Bound `protobuf:"bytes,5,opt,name=max,proto3" json:"max,omitempty"`
+	// Return only once the donor has deleted its copy.
+	WaitForDelete bool `protobuf:"varint,6,opt,name=wait_for_delete,json=waitForDelete,proto3" json:"wait_for_delete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1101,6 +1103,13 @@ func (x *MoveChunkRequest) GetMax() *catalog.Bound {
 		return x.Max
 	}
 	return nil
+}
+
+func (x *MoveChunkRequest) GetWaitForDelete() bool {
+	if x != nil {
+		return x.WaitForDelete
+	}
+	return false
 }
 
 type ShardName struct {
@@ -1552,7 +1561,7 @@ const file_internal_rpc_config_proto_rawDesc = "" +
 	"\n" +
 	"collection\x18\x01 \x01(\x04R\n" +
 	"collection\x12(\n" +
-	"\x05range\x18\x02 \x01(\v2\x12.tranche.rpc.RangeR\x05range\"\xa8\x01\n" +
+	"\x05range\x18\x02 \x01(\v2\x12.tranche.rpc.RangeR\x05range\"\xd0\x01\n" +
 	"\x10MoveChunkRequest\x12\x1e\n" +
 	"\n" +
 	"collection\x18\x01 \x01(\x04R\n" +
@@ -1560,7 +1569,8 @@ const file_internal_rpc_config_proto_rawDesc = "" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\fR\x03key\x12(\n" +
 	"\x03min\x18\x04 \x01(\v2\x16.tranche.catalog.BoundR\x03min\x12(\n" +
-	"\x03max\x18\x05 \x01(\v2\x16.tranche.catalog.BoundR\x03max\"\x1f\n" +
+	"\x03max\x18\x05 \x01(\v2\x16.tranche.catalog.BoundR\x03max\x12&\n" +
+	"\x0fwait_for_delete\x18\x06 \x01(\bR\rwaitForDelete\"\x1f\n" +
 	"\tShardName\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x87\x01\n" +
 	"\bDraining\x121\n" +

@@ -457,6 +457,7 @@ func (m *MoveChunkRequest) CloneVT() *MoveChunkRequest {
 	r := new(MoveChunkRequest)
 	r.Collection = m.Collection
 	r.To = m.To
+	r.WaitForDelete = m.WaitForDelete
 	if rhs := m.Key; rhs != nil {
 		tmpBytes := make([]byte, len(rhs))
 		copy(tmpBytes, rhs)
@@ -1714,6 +1715,16 @@ func (m *MoveChunkRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.WaitForDelete {
+		i--
+		if m.WaitForDelete {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x30
+	}
 	if m.Max != nil {
 		if vtmsg, ok := interface{}(m.Max).(interface {
 			MarshalToSizedBufferVT([]byte) (int, error)
@@ -2571,6 +2582,9 @@ func (m *MoveChunkRequest) SizeVT() (n int) {
 			l = proto.Size(m.Max)
 		}
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.WaitForDelete {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -5400,6 +5414,26 @@ func (m *MoveChunkRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			iNdEx = postIndex
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field WaitForDelete", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.WaitForDelete = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

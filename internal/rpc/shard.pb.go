@@ -1481,8 +1481,10 @@ type CollectionReport struct {
 	// In key order. A chunk in the last step of a move is listed by both sides.
 	Chunks []*ChunkReport `protobuf:"bytes,2,rep,name=chunks,proto3" json:"chunks,omitempty"`
 	// Estimates of the space on disk: of the documents, and of each index by its id.
-	DiskBytes     int64            `protobuf:"varint,3,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
-	IndexBytes    map[uint32]int64 `protobuf:"bytes,4,rep,name=index_bytes,json=indexBytes,proto3" json:"index_bytes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	DiskBytes  int64            `protobuf:"varint,3,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
+	IndexBytes map[uint32]int64 `protobuf:"bytes,4,rep,name=index_bytes,json=indexBytes,proto3" json:"index_bytes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Whether ranges that have moved away still await deletion.
+	Sweeping      bool `protobuf:"varint,5,opt,name=sweeping,proto3" json:"sweeping,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1543,6 +1545,13 @@ func (x *CollectionReport) GetIndexBytes() map[uint32]int64 {
 		return x.IndexBytes
 	}
 	return nil
+}
+
+func (x *CollectionReport) GetSweeping() bool {
+	if x != nil {
+		return x.Sweeping
+	}
+	return false
 }
 
 type ChunkReport struct {
@@ -2107,14 +2116,15 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\vShardReport\x12\x18\n" +
 	"\amembers\x18\x01 \x03(\tR\amembers\x12?\n" +
 	"\vcollections\x18\x02 \x03(\v2\x1d.tranche.rpc.CollectionReportR\vcollections\x12\x1b\n" +
-	"\tdisk_full\x18\x03 \x01(\bR\bdiskFull\"\x82\x02\n" +
+	"\tdisk_full\x18\x03 \x01(\bR\bdiskFull\"\x9e\x02\n" +
 	"\x10CollectionReport\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x120\n" +
 	"\x06chunks\x18\x02 \x03(\v2\x18.tranche.rpc.ChunkReportR\x06chunks\x12\x1d\n" +
 	"\n" +
 	"disk_bytes\x18\x03 \x01(\x03R\tdiskBytes\x12N\n" +
 	"\vindex_bytes\x18\x04 \x03(\v2-.tranche.rpc.CollectionReport.IndexBytesEntryR\n" +
-	"indexBytes\x1a=\n" +
+	"indexBytes\x12\x1a\n" +
+	"\bsweeping\x18\x05 \x01(\bR\bsweeping\x1a=\n" +
 	"\x0fIndexBytesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"i\n" +

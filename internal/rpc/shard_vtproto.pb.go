@@ -589,6 +589,7 @@ func (m *CollectionReport) CloneVT() *CollectionReport {
 	r := new(CollectionReport)
 	r.Id = m.Id
 	r.DiskBytes = m.DiskBytes
+	r.Sweeping = m.Sweeping
 	if rhs := m.Chunks; rhs != nil {
 		tmpContainer := make([]*ChunkReport, len(rhs))
 		for k, v := range rhs {
@@ -2170,6 +2171,16 @@ func (m *CollectionReport) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Sweeping {
+		i--
+		if m.Sweeping {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x28
+	}
 	if len(m.IndexBytes) > 0 {
 		for k := range m.IndexBytes {
 			v := m.IndexBytes[k]
@@ -3286,6 +3297,9 @@ func (m *CollectionReport) SizeVT() (n int) {
 			mapEntrySize := 1 + protohelpers.SizeOfVarint(uint64(k)) + 1 + protohelpers.SizeOfVarint(uint64(v))
 			n += mapEntrySize + 1 + protohelpers.SizeOfVarint(uint64(mapEntrySize))
 		}
+	}
+	if m.Sweeping {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -7036,6 +7050,26 @@ func (m *CollectionReport) UnmarshalVTUnsafe(dAtA []byte) error {
 			}
 			m.IndexBytes[mapkey] = mapvalue
 			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Sweeping", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Sweeping = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
