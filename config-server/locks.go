@@ -73,8 +73,11 @@ func (ls *locks) take(ctx context.Context, wanted ...lock) (release func(), err 
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	ls.waiting = append(ls.waiting, &wanted)
-	defer func() { ls.waiting = without(ls.waiting, &wanted) }()
-	for conflict(ls.held, wanted) {
+	defer func() {
+		ls.waiting = without(ls.waiting, &wanted)
+		ls.wake() // others may have been giving way
+	}()
+	for conflict(ls.held, wanted) || ls.givesWay(&wanted) {
 		if ls.released == nil {
 			ls.released = make(chan struct{})
 		}
@@ -91,15 +94,28 @@ func (ls *locks) take(ctx context.Context, wanted ...lock) (release func(), err 
 	return ls.grant(&wanted), nil
 }
 
+// givesWay reports whether an earlier waiter could have some of the same locks
+// now. One that is still blocked has no claim, as it may be waiting for the
+// very operation that asks.
+func (ls *locks) givesWay(wanted *[]lock) bool {
+	earlier := ls.waiting[:slices.Index(ls.waiting, wanted)]
+	return slices.ContainsFunc(earlier, func(set *[]lock) bool { return conflict([]*[]lock{set}, *wanted) && !conflict(ls.held, *set) })
+}
+
+func (ls *locks) wake() {
+	if ls.released != nil {
+		close(ls.released)
+		ls.released = nil
+	}
+}
+
 func (ls *locks) grant(set *[]lock) (release func()) {
 	ls.held = append(ls.held, set)
 	return func() {
 		ls.mu.Lock()
 		defer ls.mu.Unlock()
-		if ls.held = without(ls.held, set); ls.released != nil {
-			close(ls.released)
-			ls.released = nil
-		}
+		ls.held = without(ls.held, set)
+		ls.wake()
 	}
 }
 
