@@ -53,7 +53,7 @@ func init() { // explain runs other commands, so the table cannot be an initiali
 		},
 		"mapReduce mapreduce": {
 			run: mapReduce, interruptible: true, explainable: true,
-			fields: f("map reduce finalize scope query sort limit out collation bypassDocumentValidation jsMode verbose"),
+			fields: f("map reduce finalize scope query sort limit out cursor collation bypassDocumentValidation jsMode verbose"),
 		},
 		"explain":     {run: explain, interruptible: true, fields: f("verbosity")},
 		"getMore":     {run: getMore, counter: countGetMore, interruptible: true, ownsTimeLimit: true, fields: f("collection batchSize")},

@@ -18,11 +18,18 @@ func mapReduce(op *operation) error {
 	if op.has("limit") && job.Limit <= 0 {
 		op.fail(dberr.New(15958, "the limit must be positive"))
 	}
-	out := op.jobOutput()
-	return op.read(op.newRead(op.namespace(), job.Pipeline()), func(plan *mrengine.Plan, rows mrengine.Rows) error {
+	out, batchSize := op.jobOutput(), op.cursorOption()
+	if op.has("cursor") && out.mode != "inline" {
+		op.fail(dberr.New(dberr.InvalidOptions, "only inline results can be read through a cursor"))
+	}
+	read := op.newRead(op.namespace(), job.Pipeline())
+	return op.read(read, func(plan *mrengine.Plan, rows mrengine.Rows) error {
 		defer op.replyTier(plan)
+		if op.has("cursor") {
+			return op.openCursor(read.Namespace, rows, batchSize)
+		}
 		if out.mode == "inline" {
-			return op.replyArray("results", rows, document.Object, `write it to a collection with out: "name"`)
+			return op.replyArray("results", rows, document.Object, `add cursor: {}, or write it to a collection with out: "name"`)
 		}
 		op.reply.Add("result", out.result)
 		switch out.mode {
@@ -64,18 +71,25 @@ func (op *operation) jobOutput() jobOutput {
 	}
 	var out jobOutput
 	modes := 0
-	for name := range given.doc.All() {
+	for name, v := range given.doc.All() {
 		switch name {
 		case "inline", "replace", "merge", "reduce":
 			out.mode = name
 			modes++
-		case "db", "sharded", "nonAtomic":
+		case "db":
+		case "sharded", "nonAtomic":
+			if !v.Truthy() {
+				op.fail(dberr.New(dberr.InvalidOptions, "out.%s can only be true", name))
+			}
 		default:
 			modes += 2
 		}
 	}
 	if modes != 1 {
 		op.fail(dberr.New(dberr.BadValue, "out must be a collection's name, or have one of inline, replace, merge and reduce"))
+	}
+	if out.mode == "inline" && (given.doc.Len() > 1 || given.integer("inline") != 1) {
+		op.fail(dberr.New(dberr.BadValue, "inline output must be asked for as {inline: 1}"))
 	}
 	if modes != 1 || out.mode == "inline" {
 		return out
@@ -88,7 +102,7 @@ func (op *operation) jobOutput() jobOutput {
 	}
 	out.namespace = database + "." + collection
 	op.fail(given.err)
-	op.fail(catalog.CheckWritable(out.namespace))
+	op.fail(checkOutput(out.namespace))
 	return out
 }
 

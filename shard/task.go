@@ -62,7 +62,8 @@ func (s *Server) runTask(stream rpc.Shard_ExchangeServer, task *rpc.Task) error 
 			return err
 		}
 	}
-	if len(out.batch.NotMine) > 0 { // the router can start on those meanwhile
+	// The router can start on what is left out, and show how far a job has to go.
+	if len(out.batch.NotMine) > 0 || plan.Program() != nil {
 		if err := out.send(rpc.Batch_FOLLOWS); err != nil {
 			return err
 		}
