@@ -53,7 +53,11 @@ type keyer struct {
 
 func newCollation(o options) *collation {
 	table := language.MustParse(cmp.Or(tables[o.locale], o.locale))
-	settings := language.MustParse(fmt.Sprintf("und-u-kb-%t-ks-level%d", o.backwards, min(o.strength, tertiary)))
+	alternate, levels := "noignore", min(o.strength, tertiary)
+	if o.alternate == shifted { // punctuation moves to a fourth level
+		alternate, levels = shifted, min(o.strength, tertiary+1)
+	}
+	settings := language.MustParse(fmt.Sprintf("und-u-ka-%s-kb-%t-ks-level%d", alternate, o.backwards, levels))
 	c := &collation{options: o}
 	c.keyers.New = func() any { return &keyer{collator: collate.New(table, collate.OptionsFromTag(settings))} }
 	return c
@@ -83,7 +87,11 @@ func (c *collation) appendKey(k *keyer, dst []byte, s string) []byte {
 	} else {
 		k.text = append(k.text[:0], s...)
 	}
-	dst = append(dst, k.collator.Key(&k.buffer, k.text)...)
+	key := k.collator.Key(&k.buffer, k.text)
+	if c.caseFirst != "off" {
+		orderByCase(key, c.caseFirst == "upper")
+	}
+	dst = append(dst, key...)
 	if c.caseLevel && c.strength < tertiary {
 		dst = appendCases(append(dst, 0, 0), s)
 	}
@@ -91,6 +99,24 @@ func (c *collation) appendKey(k *keyer, dst []byte, s string) []byte {
 		dst = norm.NFD.AppendString(append(dst, 0, 0), s)
 	}
 	return dst
+}
+
+// orderByCase rewrites the third level of a key so that case outweighs the other variants of a letter.
+func orderByCase(key []byte, upperFirst bool) {
+	// capitals has a bit for each third-level weight that Unicode gives to a capital. All weights are below 32.
+	const capitals = 0x1f<<0x08 | 1<<0x0e | 1<<0x11 | 1<<0x12 | 1<<0x1d
+	i := 0
+	for range 2 { // a level ends with a zero weight, and a weight has two bytes, or three if its top bit is set
+		for key[i] != 0 || key[i+1] != 0 {
+			i += 2 + int(key[i]>>7)
+		}
+		i += 2
+	}
+	for ; i < len(key) && key[i] != 0; i++ {
+		if isUpper := uint64(capitals)>>key[i]&1 == 1; isUpper != upperFirst {
+			key[i] |= 0x80
+		}
+	}
 }
 
 // appendCases writes whether each letter is a capital, up to the last that is.

@@ -21,15 +21,18 @@ func parse(t *testing.T, spec string) document.Collation {
 
 func TestOrder(t *testing.T) {
 	for spec, chain := range map[string]string{
-		`{"locale":"en"}`:                               "a < A < á < b < z",
-		`{"locale":"en","strength":2}`:                  "a = A < á = Á < b",
-		`{"locale":"en","strength":1}`:                  "a = Á < b < ss = ß",
-		`{"locale":"en","strength":1,"caseLevel":true}`: "a = á < A = Á < b",
-		`{"locale":"en","strength":5}`:                  "a < a\x01 < é = e\u0301",
-		`{"locale":"en","numericOrdering":true}`:        "a0b < a1 = a01 < a2 < a10 < a9999999999 < ab",
-		`{"locale":"sv"}`:                               "z < å < ä < ö",
-		`{"locale":"fr_CA"}`:                            "cote < côte < coté < côté",
-		`{"locale":"sr_Latn"}`:                          "cz < č < lz < lj",
+		`{"locale":"en"}`:                                    "a < A < á < b < z",
+		`{"locale":"en","strength":2}`:                       "a = A < á = Á < b",
+		`{"locale":"en","strength":1}`:                       "a = Á < b < ss = ß",
+		`{"locale":"en","strength":1,"caseLevel":true}`:      "a = á < A = Á < b",
+		`{"locale":"en","strength":5}`:                       "a < a\x01 < é = e\u0301",
+		`{"locale":"en","numericOrdering":true}`:             "a0b < a1 = a01 < a2 < a10 < a9999999999 < ab",
+		`{"locale":"en","caseFirst":"upper"}`:                "A < a < Á < á < AB < Ab < aB < ab",
+		`{"locale":"en","alternate":"shifted"}`:              "ab = a-b = a.b! < aB < a-c",
+		`{"locale":"en","alternate":"shifted","strength":4}`: "a_b < a-b < ab < a-c",
+		`{"locale":"sv"}`:                                    "z < å < ä < ö",
+		`{"locale":"fr_CA"}`:                                 "cote < côte < coté < côté",
+		`{"locale":"sr_Latn"}`:                               "cz < č < lz < lj",
 	} {
 		c, words := parse(t, spec), strings.Fields(chain)
 		for i := 1; i < len(words); i += 2 {
@@ -68,14 +71,14 @@ func TestNormalizedSpecIsTheSameCollation(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for spec, code := range map[string]dberr.Code{
-		`{"strength":1}`:                        dberr.MissingField,
-		`{"locale":"xx"}`:                       dberr.BadValue,
-		`{"locale":"simple","strength":1}`:      dberr.FailedToParse,
-		`{"locale":"en","strength":0}`:          dberr.BadValue,
-		`{"locale":"en","caseLevel":1}`:         dberr.TypeMismatch,
-		`{"locale":"en","colour":1}`:            dberr.UnknownField,
-		`{"locale":"en","caseFirst":"upper"}`:   dberr.CommandNotSupported,
-		`{"locale":"en","alternate":"shifted"}`: dberr.CommandNotSupported,
+		`{"strength":1}`:                                              dberr.MissingField,
+		`{"locale":"xx"}`:                                             dberr.BadValue,
+		`{"locale":"simple","strength":1}`:                            dberr.FailedToParse,
+		`{"locale":"en","strength":0}`:                                dberr.BadValue,
+		`{"locale":"en","caseLevel":1}`:                               dberr.TypeMismatch,
+		`{"locale":"en","colour":1}`:                                  dberr.UnknownField,
+		`{"locale":"sv","caseFirst":"upper"}`:                         dberr.CommandNotSupported,
+		`{"locale":"en","alternate":"shifted","maxVariable":"space"}`: dberr.CommandNotSupported,
 	} {
 		if _, err := Parse(document.MustParseJSON(spec)); !dberr.Is(err, code) {
 			t.Errorf("%s: got %v, want code %d", spec, err, code)

@@ -10,6 +10,7 @@ import (
 
 const (
 	simple          = "simple"
+	shifted         = "shifted"
 	backwardsLocale = "fr_CA" // the one in which backwards is on by default
 	// version is the one that MongoDB reports, and that its dumps carry.
 	version = "57.1"
@@ -30,13 +31,18 @@ var locales = strings.Fields(`
 // tables names the rules of the locales for which the library has other ones, or none.
 var tables = map[string]string{"bs": "hr", "sr_Latn": "hr", "nb": "nn"}
 
+// untailored are the locales with no rules of their own. Only in these does a weight tell a letter's case.
+var untailored = strings.Fields("de en en_US fr fr_CA ga id it lb ms nl pt sw zu")
+
 // normalizing are the locales in which normalization is on by default.
 var normalizing = strings.Fields("as bn el fa he hi ig kok mr ps ta vi yo")
 
 type options struct {
 	locale      string
 	strength    int
-	maxVariable string // has no effect, since alternate is never "shifted"
+	caseFirst   string
+	alternate   string
+	maxVariable string
 
 	caseLevel, numericOrdering, normalization, backwards bool
 }
@@ -60,6 +66,15 @@ func parseOptions(spec document.Doc) (options, error) {
 	if o.backwards && o.strength == 1 && o.locale != backwardsLocale {
 		return o, dberr.New(dberr.BadValue, "the collation option backwards needs a strength above 1")
 	}
+	if o.alternate == shifted && o.maxVariable != "punct" {
+		return o, dberr.Unsupported(`the collation option {alternate: "shifted"} with {maxVariable: "space"}`)
+	}
+	if o.caseFirst != "off" && (o.caseLevel || !slices.Contains(untailored, o.locale)) {
+		return o, dberr.Unsupported("the collation option caseFirst with caseLevel, or in a locale other than %s,", strings.Join(untailored, ", "))
+	}
+	if o.caseFirst != "off" && o.strength < tertiary {
+		return o, dberr.New(dberr.BadValue, "the collation option caseFirst needs a strength above 2")
+	}
 	return o, nil
 }
 
@@ -72,7 +87,7 @@ func defaults(locale document.Value) (options, error) {
 		return options{}, dberr.New(dberr.BadValue, "the collation locale %.50q is unknown or not supported; Tranche has %s", name, strings.Join(locales, ", "))
 	}
 	return options{
-		locale: strings.Clone(name), strength: tertiary, maxVariable: "punct",
+		locale: strings.Clone(name), strength: tertiary, caseFirst: "off", alternate: "non-ignorable", maxVariable: "punct",
 		normalization: slices.Contains(normalizing, name), backwards: name == backwardsLocale,
 	}, nil
 }
@@ -95,9 +110,9 @@ func (o *options) set(name string, v document.Value) error {
 			err = dberr.New(dberr.BadValue, "the strength of a collation must be 1 to 5, not %s", v)
 		}
 	case "caseFirst":
-		_, err = choice(name, v, []string{"off"}, "upper", "lower")
+		o.caseFirst, err = choice(name, v, []string{"off", "upper", "lower"})
 	case "alternate":
-		_, err = choice(name, v, []string{"non-ignorable"}, "shifted")
+		o.alternate, err = choice(name, v, []string{"non-ignorable", shifted})
 	case "maxVariable":
 		o.maxVariable, err = choice(name, v, []string{"punct", "space"})
 	case "version":
@@ -115,13 +130,10 @@ func flag(name string, v document.Value) (bool, error) {
 	return v.Bool(), nil
 }
 
-func choice(name string, v document.Value, honoured []string, refused ...string) (string, error) {
+func choice(name string, v document.Value, honoured []string) (string, error) {
 	if v.Type() == document.TypeString {
 		if i := slices.Index(honoured, v.Str()); i >= 0 {
 			return honoured[i], nil
-		}
-		if slices.Contains(refused, v.Str()) {
-			return "", dberr.Unsupported("the collation option {%s: %s}", name, v)
 		}
 	}
 	return "", dberr.New(dberr.BadValue, "the collation option %s must be one of %q, not %s", name, honoured, v)
@@ -137,10 +149,10 @@ func Normalize(spec document.Doc) (document.Doc, error) {
 	return document.Build().
 		Str("locale", o.locale).
 		Bool("caseLevel", o.caseLevel).
-		Str("caseFirst", "off").
+		Str("caseFirst", o.caseFirst).
 		Int("strength", int64(o.strength)).
 		Bool("numericOrdering", o.numericOrdering).
-		Str("alternate", "non-ignorable").
+		Str("alternate", o.alternate).
 		Str("maxVariable", o.maxVariable).
 		Bool("normalization", o.normalization).
 		Bool("backwards", o.backwards).
