@@ -40,18 +40,19 @@ func (s *Server) CreateIndexes(ctx context.Context, request *rpc.CreateIndexesRe
 // DropIndexes implements rpc.ConfigServer.
 func (s *Server) DropIndexes(ctx context.Context, request *rpc.DropIndexesRequest) (*rpc.IndexCounts, error) {
 	return s.editIndexes(ctx, request.Collection, func(l *leader, next *catalog.Collection) error {
-		var kept []*catalog.Index
-		for _, index := range next.Indexes {
+		before := slices.Clone(next.Indexes)
+		for _, index := range before {
 			if !slices.Contains(request.Indexes, index.Id) {
-				kept = append(kept, index)
-			} else if err := next.Droppable(index); err != nil {
+				continue
+			}
+			if err := next.Droppable(index); err != nil { // which depends on what is left
 				return err
 			}
+			next.Indexes = slices.DeleteFunc(next.Indexes, func(x *catalog.Index) bool { return x == index })
 		}
-		if len(kept) == len(next.Indexes) {
+		if len(before) == len(next.Indexes) {
 			return nil
 		}
-		next.Indexes = kept
 		return l.redefine(next)
 	})
 }

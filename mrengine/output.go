@@ -44,6 +44,9 @@ func parseOut(p *Plan, s stage) error {
 	if s.spec.Type() == document.TypeObject && !s.spec.Doc().Get("timeseries").IsMissing() {
 		return dberr.Unsupported("$out to a time-series collection")
 	}
+	if s.spec.Type() == document.TypeObject && s.spec.Doc().Get("db").IsMissing() {
+		return dberr.New(dberr.MissingField, "$out needs a collection's name, or both db and coll")
+	}
 	p.output = &Output{Stage: s.name}
 	return p.output.setTarget(s.spec)
 }

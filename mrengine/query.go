@@ -1,6 +1,7 @@
 package mrengine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -38,6 +39,26 @@ func UserPipeline(stages document.Doc) (document.Doc, error) {
 		}
 	}
 	return stages, nil
+}
+
+// Joined returns the names of the collections that valid stages join, at any depth.
+func Joined(stages document.Doc) (names []string) {
+	for stage := range stages.Values() {
+		switch name, spec := stage.Doc().First(); {
+		case name == "$facet":
+			for inner := range spec.Doc().Values() {
+				names = append(names, Joined(inner.Doc())...)
+			}
+		case name == "$unionWith" && spec.Type() == document.TypeString:
+			names = append(names, spec.Str())
+		case name == "$unionWith" || name == "$lookup" || name == "$graphLookup":
+			if from := cmp.Or(spec.Doc().Get("from"), spec.Doc().Get("coll")); !from.IsNullish() {
+				names = append(names, from.Str())
+			}
+			names = append(names, Joined(spec.Doc().Get("pipeline").Doc())...)
+		}
+	}
+	return names
 }
 
 // A pipeline is an array of stages being written.

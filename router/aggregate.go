@@ -32,6 +32,9 @@ func aggregate(op *operation) error {
 		first.doc = stage.Doc()
 		first.name, _ = first.doc.First()
 	}
+	if first.name == "$documents" && !op.doc.Get("aggregate").IsNumber() {
+		op.fail(dberr.New(dberr.InvalidNamespace, "$documents reads no collection: run it with {aggregate: 1}"))
+	}
 	source := sourceStages[first.name]
 	if source != nil {
 		stages = withoutFirst(stages)

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -80,6 +81,13 @@ func (a *arguments) flag(field string) bool {
 	return a.typed(field, "a boolean", func(v document.Value) bool { return v.Type() == document.TypeBool || v.IsNumber() }).Truthy()
 }
 
+// booleans refuses a number in fields where MongoDB does not take one for a flag.
+func (a *arguments) booleans(fields ...string) {
+	for _, field := range fields {
+		a.typed(field, "a boolean", ofType(document.TypeBool))
+	}
+}
+
 // flagOr is flag with a default.
 func (a *arguments) flagOr(field string, absent bool) bool {
 	return a.flag(field) || absent && !a.has(field)
@@ -143,5 +151,35 @@ func textArray(list []string) document.Value {
 // hint reads the options that choose an index.
 func (a *arguments) hint() document.Doc {
 	index := a.typed("hint", "an index's name or key pattern", ofType(document.TypeString, document.TypeObject))
+	if index.Type() == document.TypeObject {
+		a.natural(index.Doc())
+	}
 	return dispatch.Hint(index, a.object("min"), a.object("max"))
+}
+
+// natural returns the direction of a sort or a hint of $natural, or zero for any other.
+func (a *arguments) natural(order document.Doc) int64 {
+	v := order.Get("$natural")
+	direction, _ := v.AsInt()
+	if !v.IsMissing() && (order.Len() > 1 || direction != 1 && direction != -1) {
+		a.fail(dberr.New(dberr.BadValue, "$natural must stand alone and be 1 or -1: %s", order))
+	}
+	return direction
+}
+
+// concerns checks the read and write concerns. Whatever they ask for is met,
+// but for a snapshot of the whole cluster.
+func (a *arguments) concerns() {
+	read, write := a.nested("readConcern"), a.nested("writeConcern")
+	switch level := read.text("level"); level {
+	case "", "local", "available", "majority", "linearizable":
+	case "snapshot":
+		a.fail(dberr.Unsupported(`the read concern "snapshot"`))
+	default:
+		a.fail(dberr.New(dberr.BadValue, "%q is not a level of read concern", level))
+	}
+	if write.only("w", "j", "wtimeout", "fsync", "provenance"); write.doc.Get("w").IsNumber() {
+		write.count("w")
+	}
+	a.fail(cmp.Or(read.err, write.err))
 }

@@ -34,8 +34,15 @@ func (op *operation) chooseKey(reshard bool) error {
 	if op.fail(catalog.CheckWritable(request.Namespace)); op.err != nil {
 		return op.err
 	}
+	route, err := op.cluster.Fresh(op.ctx, request.Namespace)
+	if err != nil {
+		return err
+	}
+	if route != nil && !route.Sharded && route.DefaultCollation() != nil && op.collation() == nil {
+		return dberr.New(dberr.BadValue, `%s has a collation that a shard key cannot follow: add collation: {locale: "simple"}`, request.Namespace)
+	}
 	defer op.cluster.Forget(request.Namespace)
-	_, err := op.cluster.Config.ShardCollection(op.ctx, request)
+	_, err = op.cluster.Config.ShardCollection(op.ctx, request)
 	return err
 }
 

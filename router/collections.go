@@ -63,14 +63,37 @@ func (op *operation) checkView(c *catalog.Collection) error {
 	if plan.Output() != nil {
 		return dberr.New(dberr.OptionNotSupportedOnView, "a view cannot have %s", plan.Output().Stage)
 	}
-	for depth := 1; source != c.Namespace && depth < dispatch.MaxViewDepth; depth++ {
+	return op.checkSources(c, c, 1, map[string]int{})
+}
+
+// checkSources follows the views that reader, which is view or lies under it,
+// reads or joins. checked has the greatest depth at which each has been passed.
+func (op *operation) checkSources(view, reader *catalog.Collection, depth int, checked map[string]int) error {
+	source, stages := reader.View()
+	sources := []string{source}
+	for _, name := range mrengine.Joined(stages) {
+		sources = append(sources, op.request.Database+"."+name)
+	}
+	for _, source := range sources {
+		if source == view.Namespace || depth == dispatch.MaxViewDepth {
+			return dispatch.ErrTooDeep
+		}
+		if checked[source] >= depth {
+			continue
+		}
+		checked[source] = depth
 		route, err := op.cluster.Fresh(op.ctx, source)
-		if route == nil || !route.IsView() {
+		if route != nil && route.IsView() {
+			if !bytes.Equal(route.DefaultCollation(), view.DefaultCollation()) {
+				return dberr.New(dberr.OptionNotSupportedOnView, "a view must have the collation of the view %s that it reads", source)
+			}
+			err = op.checkSources(view, route.Collection, depth+1, checked)
+		}
+		if err != nil {
 			return err
 		}
-		source, _ = route.View()
 	}
-	return dispatch.ErrTooDeep
+	return nil
 }
 
 func collMod(op *operation) error {

@@ -1,7 +1,7 @@
 package router
 
 import (
-	"slices"
+	"bytes"
 
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
@@ -16,8 +16,15 @@ func createIndexes(op *operation) error {
 	if op.fail(err); len(specs) == 0 {
 		op.fail(dberr.New(dberr.BadValue, "createIndexes needs at least one index"))
 	}
+	named := map[string]document.Doc{}
 	for _, spec := range specs {
 		op.fail(catalog.CheckIndex(spec)) // a bad index must not create the collection
+		if name := spec.Get("name"); op.err == nil && !name.IsMissing() {
+			if bytes.Equal(named[name.Str()], spec) {
+				op.fail(dberr.New(dberr.BadValue, "createIndexes lists the index %s twice", name))
+			}
+			named[name.Str()] = spec
+		}
 		request.Specs = append(request.Specs, spec)
 	}
 	if op.fail(catalog.CheckWritable(namespace)); op.err != nil {
@@ -83,17 +90,23 @@ func dropIndexes(op *operation) error {
 	return err
 }
 
-// indexesMeant returns the indexes that the index field names: by "*", by key pattern, by name or by a list of names.
+// indexesMeant returns the indexes that the index field names: by "*", by key
+// pattern, by name or by a list of names. One that does not exist is already dropped.
 func (op *operation) indexesMeant(c *catalog.Collection) (meant []*catalog.Index, err error) {
 	given := op.doc.Get("index")
 	if given.Identical(document.String("*")) {
-		return slices.DeleteFunc(slices.Clone(c.Indexes), func(index *catalog.Index) bool { return c.Droppable(index) != nil }), nil
+		return c.Dispensable(), nil
 	}
 	if given.Type() != document.TypeArray {
 		given = document.ArrayOf(given)
+	} else if op.texts("index"); op.err != nil {
+		return nil, op.err
 	}
 	for which := range given.Doc().Values() {
 		index, err := c.FindIndex(which)
+		if dberr.Is(err, dberr.IndexNotFound) {
+			continue
+		}
 		if meant = append(meant, index); err != nil {
 			return nil, err
 		}

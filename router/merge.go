@@ -16,7 +16,7 @@ import (
 // writeStage carries out a pipeline's $out or $merge.
 func (op *operation) writeStage(out *mrengine.Output, q mrengine.Query, rows mrengine.Rows) error {
 	m := merger{operation: op, Output: out, query: q, namespace: cmp.Or(out.Database, op.request.Database) + "." + out.Collection}
-	err := catalog.CheckWritable(m.namespace)
+	err := checkOutput(m.namespace)
 	if err == nil && out.Stage != "$out" {
 		err = m.prepare()
 	}
@@ -38,6 +38,7 @@ type merger struct {
 	query     mrengine.Query
 	namespace string
 	on        []string
+	sparse    bool // whether only sparse indexes vouch for on, so that it must have values
 }
 
 // prepare settles the fields that identify a document, which a unique index must vouch for.
@@ -54,11 +55,12 @@ func (m *merger) prepare() error {
 	if m.on = slices.Sorted(slices.Values(m.On)); m.On == nil {
 		m.on = primary
 	}
-	unique := slices.Equal(m.on, primary) || slices.ContainsFunc(c.Indexes, func(index *catalog.Index) bool {
+	vouches := func(index *catalog.Index) bool {
 		return index.IsUnique() && index.Usable() && slices.Equal(m.on, pathsOf(index.Key())) &&
 			document.Doc(index.Spec).Get("partialFilterExpression").IsMissing() && (index.Name() != catalog.IDIndex || !c.Sharded)
-	})
-	if !unique {
+	}
+	m.sparse = !slices.Equal(m.on, primary) && !slices.ContainsFunc(c.Indexes, func(index *catalog.Index) bool { return vouches(index) && !index.IsSparse() })
+	if m.sparse && !slices.ContainsFunc(c.Indexes, vouches) {
 		return dberr.New(51183, "$merge needs a unique index of %s on exactly the fields %v", m.namespace, m.on)
 	}
 	return c.CheckStored()
@@ -101,8 +103,8 @@ func (m *merger) statement(row document.Doc) (s dispatch.Statement, err error) {
 	var filter document.Builder
 	for _, path := range m.on {
 		v := row.Lookup(strings.Split(path, ".")...)
-		if v.Type() == document.TypeArray || v.IsNullish() && path != "_id" && m.On != nil {
-			return s, dberr.New(51132, "the field %s that $merge matches on must not be missing, null or an array", path)
+		if v.Type() == document.TypeArray || v.IsNullish() && m.sparse {
+			return s, dberr.New(51132, "the field %s that $merge matches on must not be an array, nor null or missing if its index is sparse", path)
 		}
 		filter.OpenObject(path).Add("$eq", cmp.Or(v, document.Null)).End()
 	}
@@ -113,8 +115,7 @@ func (m *merger) statement(row document.Doc) (s dispatch.Statement, err error) {
 	case mrengine.KeepExisting:
 		s.Update = document.Build().Object("$setOnInsert", document.Empty()).Value()
 	case mrengine.MergeFields:
-		both := document.ArrayOf(document.String("$$ROOT"), document.Build().Object("$literal", row).Value())
-		s.Update = document.ArrayOf(document.Build().OpenObject("$replaceWith").Add("$mergeObjects", both).Value())
+		s.Update = document.Build().Object("$set", row).Value()
 	default:
 		s.Update = document.Array(m.Pipeline)
 		s.Vars, err = m.vars(row)
@@ -136,10 +137,5 @@ func (m *merger) vars(row document.Doc) (document.Doc, error) {
 		}
 		b.Add(name, cmp.Or(v, document.Undefined))
 	}
-	for name, v := range m.query.Vars.All() {
-		if m.Let.Get(name).IsMissing() {
-			b.Add(name, v)
-		}
-	}
-	return b.Doc(), nil
+	return shadowing(b.Doc(), m.query.Vars), nil
 }

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"io"
 
+	"github.com/tranchedb/tranche/internal/catalog"
+	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/mrengine"
@@ -19,6 +21,14 @@ const outputBatchBytes = 1 << 20
 
 func (op *operation) outputWrite(namespace string) dispatch.Write {
 	return dispatch.Write{Namespace: namespace, BypassValidation: op.flag("bypassDocumentValidation"), Now: op.started}
+}
+
+// checkOutput refuses a namespace that a job cannot write to.
+func checkOutput(namespace string) error {
+	if catalog.InScope(namespace, "admin") {
+		return dberr.New(dberr.InvalidNamespace, "a job cannot write to the admin database")
+	}
+	return catalog.CheckWritable(namespace)
 }
 
 func firstFailure(outcomes []dispatch.Outcome, err error) error {

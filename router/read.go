@@ -120,16 +120,20 @@ func find(op *operation) error {
 		Filter: op.object("filter"), Projection: op.object("projection"), Sort: op.object("sort"),
 		Skip: op.count("skip"), Limit: op.count("limit"),
 	}
-	natural := f.Sort.Get("$natural")
-	if !natural.IsMissing() {
+	natural := op.natural(f.Sort) != 0
+	if natural {
+		if hint := op.doc.Get("hint"); !op.hint().IsEmpty() && !document.Equal(hint, document.Object(f.Sort), nil) {
+			op.fail(dberr.New(dberr.BadValue, "a sort by $natural cannot have the hint %s", hint))
+		}
 		f.Sort = nil
 	}
+	op.booleans("singleBatch")
 	batchSize := firstBatchSize(&op.arguments)
 	if op.flag("singleBatch") && !op.has("batchSize") && f.Limit > 0 {
 		batchSize = f.Limit
 	}
 	read := op.newRead(op.namespace(), f.Pipeline())
-	if read.FirstRows = int(min(batchSize, 1<<20)) + 1; !natural.IsMissing() {
+	if read.FirstRows = int(min(batchSize, 1<<20)) + 1; natural {
 		read.Hint = dispatch.Hint(op.doc.Get("sort"), nil, nil)
 	}
 	return op.read(read, func(_ *mrengine.Plan, rows mrengine.Rows) error {

@@ -3,6 +3,7 @@ package router
 import (
 	"strings"
 
+	"github.com/tranchedb/tranche/internal/collation"
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query"
@@ -13,6 +14,7 @@ import (
 
 // newWrite reads the options that writing commands share.
 func (op *operation) newWrite(namespace string) dispatch.Write {
+	op.booleans("ordered")
 	w := dispatch.Write{
 		Namespace: namespace, Ordered: op.flagOr("ordered", true), BypassValidation: op.flag("bypassDocumentValidation"),
 		Vars: op.vars(), Now: op.started,
@@ -82,6 +84,9 @@ func (a *arguments) statement(names statementFields) dispatch.Statement {
 	if names.update != "" {
 		s.Update = a.typed(names.update, "an object or a pipeline", ofType(document.TypeObject, document.TypeArray))
 	}
+	if direction := a.natural(s.Sort); direction != 0 { // which has a meaning only under the default key
+		s.Sort = document.Build().Int("_id", direction).Doc()
+	}
 	if s.Multi && !s.Sort.IsEmpty() {
 		s.Invalid = dberr.New(dberr.FailedToParse, "an update of many documents cannot have a sort")
 	}
@@ -90,9 +95,14 @@ func (a *arguments) statement(names statementFields) dispatch.Statement {
 
 func update(op *operation) error {
 	return op.runStatements("updates", func(a *arguments) dispatch.Statement {
-		a.only("q", "u", "multi", "upsert", "arrayFilters", "collation", "hint", "sort")
+		a.only("q", "u", "c", "multi", "upsert", "arrayFilters", "collation", "hint", "sort")
 		a.require("q", "u")
-		return a.statement(statementFields{"q", "u"})
+		a.booleans("multi", "upsert")
+		s := a.statement(statementFields{"q", "u"})
+		if s.Vars = a.object("c"); s.Vars != nil && s.Update.Type() != document.TypeArray {
+			s.Invalid = dberr.New(51198, "only an update by a pipeline can have constants")
+		}
+		return s
 	})
 }
 
@@ -100,9 +110,10 @@ func remove(op *operation) error {
 	return op.runStatements("deletes", func(a *arguments) dispatch.Statement {
 		a.only("q", "limit", "collation", "hint")
 		a.require("q", "limit")
-		s, limit := a.statement(statementFields{filter: "q"}), a.integer("limit")
-		if s.Multi = limit == 0; limit != 0 && limit != 1 {
-			a.fail(dberr.New(dberr.FailedToParse, "the limit of a delete must be 0 or 1, not %d", limit))
+		s := a.statement(statementFields{filter: "q"})
+		limit, whole := a.doc.Get("limit").AsInt()
+		if s.Multi = limit == 0; !whole || limit != 0 && limit != 1 {
+			a.fail(dberr.New(dberr.FailedToParse, "the limit of a delete must be 0 or 1, not %s", a.doc.Get("limit")))
 		}
 		return s
 	})
@@ -113,7 +124,9 @@ func (op *operation) runStatements(field string, parse func(*arguments) dispatch
 	statements := make([]dispatch.Statement, len(docs))
 	for i, d := range docs {
 		a := arguments{name: field, doc: d}
-		statements[i] = parse(&a)
+		if statements[i] = parse(&a); statements[i].Vars != nil {
+			statements[i].Vars = shadowing(statements[i].Vars, w.Vars)
+		}
 		op.fail(a.err)
 	}
 	if op.err != nil {
@@ -129,6 +142,17 @@ func (op *operation) runStatements(field string, parse func(*arguments) dispatch
 	outcomes, err := run(op.ctx, w, statements)
 	op.replyOutcomes(outcomes, field == "updates")
 	return err
+}
+
+// shadowing returns the inner variables, and the outer ones that they do not hide.
+func shadowing(inner, outer document.Doc) document.Doc {
+	b := document.Build().Concat(inner)
+	for name, v := range outer.All() {
+		if inner.Get(name).IsMissing() {
+			b.Add(name, v)
+		}
+	}
+	return b.Doc()
 }
 
 func (op *operation) replyOutcomes(outcomes []dispatch.Outcome, isUpdate bool) {
@@ -176,7 +200,7 @@ func findAndModify(op *operation) error {
 	if removing != s.Update.IsMissing() || removing && (s.Upsert || op.flag("new") || s.ArrayFilters != nil) {
 		op.fail(dberr.New(dberr.FailedToParse, "findAndModify needs either update, or remove without new, upsert and arrayFilters"))
 	}
-	project, err := op.projector(s.Filter, w.Vars)
+	project, err := op.projector(w, s)
 	if op.fail(err); op.err != nil {
 		return op.err
 	}
@@ -204,16 +228,32 @@ func findAndModify(op *operation) error {
 }
 
 // projector compiles the fields option of findAndModify.
-func (op *operation) projector(filter, vars document.Doc) (func(document.Doc) (document.Doc, error), error) {
+func (op *operation) projector(w dispatch.Write, s dispatch.Statement) (func(document.Doc) (document.Doc, error), error) {
 	fields := op.object("fields")
-	if fields.IsEmpty() {
+	if fields.IsEmpty() || op.err != nil {
 		return func(d document.Doc) (document.Doc, error) { return d, nil }, nil
 	}
-	f, err := query.CompileFilter(filter, op.env(vars))
+	for path := range fields.All() {
+		if strings.HasSuffix(path, ".$") && s.Image == rpc.Statement_AFTER {
+			return nil, dberr.New(dberr.BadValue, "the positional projection %s cannot be applied to the new document", path)
+		}
+	}
+	route, err := op.cluster.Route(op.ctx, w.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	projection, err := query.CompileFindProjection(fields, f, op.env(vars))
+	if s.Collation.IsEmpty() && route != nil {
+		s.Collation = route.DefaultCollation()
+	}
+	env := op.env(w.Vars)
+	if env.Collation, err = collation.Parse(s.Collation); err != nil {
+		return nil, err
+	}
+	f, err := query.CompileFilter(s.Filter, env)
+	if err != nil {
+		return nil, err
+	}
+	projection, err := query.CompileFindProjection(fields, f, env)
 	if err != nil {
 		return nil, err
 	}

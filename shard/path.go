@@ -87,6 +87,9 @@ func (c *collection) hintedPath(s search, p *path) (*path, error) {
 		return p, nil
 	}
 	named, err := c.Definition.FindIndex(hint)
+	if dberr.Is(err, dberr.BadValue) { // several indexes have that key
+		return nil, dberr.New(dberr.IndexNotFound, "the hint is ambiguous: %s", dberr.From(err).Message)
+	}
 	if err != nil || !named.Usable() {
 		return nil, dberr.New(dberr.BadValue, "the hint %s is not a usable index of %s", hint, c.Definition.Namespace)
 	}

@@ -196,8 +196,8 @@ func (w *writer) modify(s *statement, key []byte) (*rpc.Result, error) {
 	}
 	result := &rpc.Result{Matched: 1, Image: s.image(old, doc)}
 	if bytes.Equal(old, doc) {
-		// MongoDB counts a replacement that leaves _id out as a modification.
-		if _, given := document.Doc(s.Update).First(); s.update.IsReplacement() && !bytes.Equal(given.Doc(), old) {
+		// MongoDB counts a replacement that leaves _id out as a modification, unless it is empty.
+		if _, given := document.Doc(s.Update).First(); s.update.IsReplacement() && !given.Doc().IsEmpty() && !bytes.Equal(given.Doc(), old) {
 			result.Modified = 1
 		}
 		return result, nil
@@ -223,11 +223,8 @@ func (w *writer) modify(s *statement, key []byte) (*rpc.Result, error) {
 func (w *writer) admitUpdate(key []byte, old, doc document.Doc) error {
 	if !w.schema.KeyedByID() {
 		now, err := w.schema.AppendPrimaryKey(nil, doc)
-		if err != nil {
-			return err
-		}
-		if !bytes.Equal(now, key) {
-			return dberr.New(dberr.ImmutableField, "changing the value of the shard key %s is not supported by Tranche: delete the document and insert it again",
+		if err != nil || !bytes.Equal(now, key) { // the only error is an array in the key
+			return dberr.New(dberr.IllegalOperation, "changing the value of the shard key %s is not supported by Tranche: delete the document and insert it again",
 				document.Doc(w.Definition.Key))
 		}
 	}

@@ -84,6 +84,9 @@ func (c *Collection) WithShardKey(key document.Doc, unique bool) (*Collection, e
 		}
 		return next, nil
 	}
+	if !unique && slices.ContainsFunc(next.Indexes, next.supportsKey) {
+		return next, nil
+	}
 	spec := document.Build().Object("key", key).Object("collation", document.Build().Str("locale", "simple").Doc())
 	if unique {
 		spec.Bool("unique", true)

@@ -21,6 +21,9 @@ const (
 	maxIndexFields = 32
 )
 
+// indexOrder is the order in which the fields of a specification are stored and listed.
+var indexOrder = strings.Fields("v key name background unique hidden partialFilterExpression sparse expireAfterSeconds collation")
+
 func (x *Index) field(name string) document.Value { return document.Doc(x.Spec).Get(name) }
 
 // Name returns the index's name.
@@ -50,18 +53,29 @@ func (x *Index) collation() document.Doc { return x.field("collation").Doc() }
 
 func (x *Index) partial() document.Doc { return x.field("partialFilterExpression").Doc() }
 
-func (x *Index) coversAll() bool { return x.partial() == nil && !x.field("sparse").Truthy() }
+// IsSparse reports whether the index leaves out documents that lack its fields.
+func (x *Index) IsSparse() bool { return x.field("sparse").Truthy() }
+
+func (x *Index) coversAll() bool { return x.partial() == nil && !x.IsSparse() }
 
 // sameEntries reports whether two indexes hold the same entries under the same rules.
 func (x *Index) sameEntries(o *Index) bool {
 	return SameKey(x.Key(), o.Key()) && x.IsUnique() == o.IsUnique() &&
-		x.field("sparse").Truthy() == o.field("sparse").Truthy() &&
-		bytes.Equal(x.collation(), o.collation()) &&
-		document.Equal(x.field("partialFilterExpression"), o.field("partialFilterExpression"), nil)
+		x.IsSparse() == o.IsSparse() && bytes.Equal(x.collation(), o.collation()) && sameFilter(x.partial(), o.partial())
+}
+
+// sameFilter reports whether two partial filters evidently match the same documents.
+func sameFilter(a, b document.Doc) bool {
+	if a == nil || b == nil || SameKey(a, b) {
+		return (a == nil) == (b == nil)
+	}
+	f, errA := query.CompileFilter(a, &expr.Env{})
+	g, errB := query.CompileFilter(b, &expr.Env{})
+	return errA == nil && errB == nil && f.Implies(g) && g.Implies(f)
 }
 
 func (x *Index) compile() (*IndexSchema, error) {
-	s := &IndexSchema{Index: x, Unique: x.IsUnique(), Sparse: x.field("sparse").Truthy(), Partial: x.partial()}
+	s := &IndexSchema{Index: x, Unique: x.IsUnique(), Sparse: x.IsSparse(), Partial: x.partial()}
 	var err error
 	if s.Collation, err = collation.Parse(x.collation()); err != nil {
 		return nil, err
@@ -92,8 +106,10 @@ func (c *Collection) CreateIndex(given document.Doc) (*Index, error) {
 	for _, have := range c.Indexes {
 		switch sameName, same := have.Name() == wanted.Name(), have.sameEntries(wanted); {
 		case sameName && same:
-			if !document.Equal(have.field("expireAfterSeconds"), wanted.field("expireAfterSeconds"), nil) {
-				return nil, dberr.New(dberr.IndexOptionsConflict, "index %s already exists with another expireAfterSeconds: use collMod to change it", have.Name())
+			for _, option := range []string{"expireAfterSeconds", "hidden"} {
+				if !document.Equal(have.field(option), wanted.field(option), nil) {
+					return nil, dberr.New(dberr.IndexOptionsConflict, "index %s already exists with another value of %s: use collMod to change it", have.Name(), option)
+				}
 			}
 			return nil, nil
 		case sameName:
@@ -113,7 +129,8 @@ func (c *Collection) CreateIndex(given document.Doc) (*Index, error) {
 }
 
 func (c *Collection) checkIDIndex(wanted *Index) error {
-	if !wanted.coversAll() || wanted.field("unique").Truthy() || !wanted.field("expireAfterSeconds").IsMissing() || !bytes.Equal(wanted.collation(), c.DefaultCollation()) {
+	if !wanted.coversAll() || wanted.field("unique").Truthy() || !wanted.Usable() ||
+		!wanted.field("expireAfterSeconds").IsMissing() || !bytes.Equal(wanted.collation(), c.DefaultCollation()) {
 		return dberr.New(dberr.InvalidIndexSpecificationOption, "the index on _id takes no options")
 	}
 	return nil
@@ -138,14 +155,46 @@ func (c *Collection) checkUnique(index *Index) error {
 
 // Droppable returns why index cannot be dropped, or nil.
 func (c *Collection) Droppable(index *Index) error {
-	servesKey := func(x *Index) bool { return SameKey(x.Key(), c.Key) && x.coversAll() }
 	switch {
 	case index.Name() == IDIndex:
 		return dberr.New(dberr.InvalidOptions, "cannot drop the _id index")
-	case c.Sharded && index == c.Indexes[max(0, slices.IndexFunc(c.Indexes, servesKey))]:
+	case c.keyNeeds(index) && !isHashed(c.Key):
 		return dberr.New(dberr.IllegalOperation, "cannot drop index %s: it is the shard key's", index.Name())
 	}
 	return nil
+}
+
+// Dispensable returns every index but the one on _id and those that support a ranged shard key.
+func (c *Collection) Dispensable() []*Index {
+	return slices.DeleteFunc(slices.Clone(c.Indexes), func(index *Index) bool {
+		return index.Name() == IDIndex || c.Sharded && c.supportsKey(index) && !isHashed(c.Key)
+	})
+}
+
+// keyNeeds reports whether index is the only one that supports a chosen shard key.
+func (c *Collection) keyNeeds(index *Index) bool {
+	return c.Sharded && c.supportsKey(index) &&
+		!slices.ContainsFunc(c.Indexes, func(x *Index) bool { return x.Id != index.Id && c.supportsKey(x) })
+}
+
+// supportsKey reports whether index starts with the shard key and can find every document by it.
+func (c *Collection) supportsKey(index *Index) bool {
+	fields := index.Key().Fields()
+	for path, kind := range document.Doc(c.Key).All() {
+		if name, v, _ := fields.Next(); name != path || !document.Equal(v, kind, nil) {
+			return false
+		}
+	}
+	return index.Usable() && index.coversAll() && bytes.Equal(index.collation(), c.keyCollation())
+}
+
+func isHashed(key document.Doc) bool {
+	for v := range key.Values() {
+		if v.Identical(document.String("hashed")) {
+			return true
+		}
+	}
+	return false
 }
 
 // CheckIndex refuses a specification that no collection could have.
@@ -160,7 +209,7 @@ func parseIndex(given, defaultCollation document.Doc) (document.Doc, error) {
 	if key.Type() != document.TypeObject {
 		return nil, dberr.New(dberr.FailedToParse, "an index needs a key pattern: %s", given)
 	}
-	hashed, err := checkIndexKey(key.Doc())
+	err := checkIndexKey(key.Doc())
 	if err != nil {
 		return nil, err
 	}
@@ -171,16 +220,23 @@ func parseIndex(given, defaultCollation document.Doc) (document.Doc, error) {
 	if name.Type() != document.TypeString || name.Str() == "" || name.Str() == "*" || strings.Contains(name.Str(), "\x00") {
 		return nil, dberr.New(dberr.CannotCreateIndex, "%s is not a valid index name", name)
 	}
+	if name.Str() == IDIndex && !SameKey(key.Doc(), idKey) {
+		return nil, dberr.New(dberr.BadValue, "the name %s is reserved for the index on _id", IDIndex)
+	}
 	b, order := document.Build().Int("v", indexVersion).Add("key", key).Add("name", name), defaultCollation
 	for option, v := range given.All() {
 		switch option {
-		case "key", "name", "v", "ns", "background":
-		case "unique", "sparse", "hidden":
+		case "key", "name", "ns":
+		case "v":
+			if version, _ := v.AsInt(); version != 1 && version != indexVersion {
+				return nil, dberr.New(dberr.CannotCreateIndex, "%s is not an index version", v)
+			}
+		case "unique", "sparse", "hidden", "background":
 			if v.Type() != document.TypeBool && !v.IsNumber() {
 				return nil, dberr.New(dberr.TypeMismatch, "the index option %s must be a boolean", option)
 			}
-			if v.Truthy() {
-				b.Bool(option, true)
+			if v.Truthy() || option == "sparse" || option == "background" { // MongoDB lists these two even if false
+				b.Bool(option, v.Truthy())
 			}
 		case "partialFilterExpression", "collation":
 			if v.Type() != document.TypeObject {
@@ -206,9 +262,9 @@ func parseIndex(given, defaultCollation document.Doc) (document.Doc, error) {
 			return nil, dberr.New(dberr.InvalidIndexSpecificationOption, "%q is not an index option", option)
 		}
 	}
-	spec := b.Object("collation", order).Doc()
+	spec := inOrder(b.Object("collation", order).Doc(), indexOrder)
 	switch {
-	case hashed && spec.Get("unique").Truthy():
+	case isHashed(key.Doc()) && spec.Get("unique").Truthy():
 		return nil, dberr.New(dberr.CannotCreateIndex, "a hashed index cannot be unique")
 	case spec.Get("sparse").Truthy() && !spec.Get("partialFilterExpression").IsMissing():
 		return nil, dberr.New(dberr.CannotCreateIndex, "an index cannot be both sparse and partial")
@@ -216,26 +272,24 @@ func parseIndex(given, defaultCollation document.Doc) (document.Doc, error) {
 	return spec, nil
 }
 
-func checkIndexKey(key document.Doc) (hashed bool, err error) {
+func checkIndexKey(key document.Doc) error {
 	if n := key.Len(); n == 0 || n > maxIndexFields {
-		return false, dberr.New(dberr.CannotCreateIndex, "an index needs 1 to %d fields", maxIndexFields)
+		return dberr.New(dberr.CannotCreateIndex, "an index needs 1 to %d fields", maxIndexFields)
 	}
 	for path, v := range key.All() {
-		if strings.HasSuffix(path, "$**") {
-			return false, dberr.Unsupported("a wildcard index")
+		switch {
+		case strings.HasSuffix(path, "$**"):
+			return dberr.Unsupported("a wildcard index")
+		case v.Type() == document.TypeString && slices.Contains([]string{"text", "2d", "2dsphere"}, v.Str()):
+			return dberr.Unsupported("a %s index", v.Str())
+		case path == "_id" && key.Len() == 1 && v.IsNumber() && !SameKey(key, idKey):
+			return dberr.New(dberr.BadValue, `an index on _id alone must be 1 or "hashed": the index %s serves both directions`, IDIndex)
 		}
-		if v.Type() != document.TypeString {
-			continue
-		}
-		if slices.Contains([]string{"text", "2d", "2dsphere"}, v.Str()) {
-			return false, dberr.Unsupported("a %s index", v.Str())
-		}
-		hashed = true
 	}
 	if _, err := query.ParsePattern(key, nil); err != nil {
-		return false, dberr.New(dberr.CannotCreateIndex, "invalid index key %s: %v", key, err)
+		return dberr.New(dberr.CannotCreateIndex, "invalid index key %s: %v", key, err)
 	}
-	return hashed, nil
+	return nil
 }
 
 // checkPartialFilter allows only operators whose verdict on a document never

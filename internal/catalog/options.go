@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -18,9 +19,16 @@ var optionTypes = map[string]document.Type{
 	"viewOn": document.TypeString, "pipeline": document.TypeArray,
 }
 
+// optionOrder is the order in which they are stored and listed.
+var optionOrder = strings.Fields("viewOn pipeline validator validationLevel validationAction collation")
+
+// refusedOptions are MongoDB's other options of create and collMod.
+var refusedOptions = strings.Fields(`capped size max cappedSize cappedMax timeseries expireAfterSeconds clusteredIndex
+	changeStreamPreAndPostImages encryptedFields storageEngine indexOptionDefaults dryRun`)
+
 var optionChoices = map[string][]string{
 	"validationLevel":  {"off", "moderate", "strict"},
-	"validationAction": {"error", "warn"},
+	"validationAction": {"error", "errorAndLog", "warn"},
 }
 
 // ParseOptions checks the options of a create command, and returns them as
@@ -33,8 +41,10 @@ func ParseOptions(options document.Doc) (document.Doc, error) {
 		want, known := optionTypes[name]
 		var err error
 		switch choices := optionChoices[name]; {
-		case !known:
+		case slices.Contains(refusedOptions, name):
 			err = dberr.Unsupported("the collection option %s", name)
+		case !known:
+			err = dberr.New(dberr.UnknownField, "%q is not a collection option", name)
 		case v.Type() != want:
 			err = dberr.New(dberr.TypeMismatch, "%s must be of type %s, not %s", name, want, v.Type())
 		case name != "collation" && isView != (name == "viewOn" || name == "pipeline"):
@@ -46,6 +56,8 @@ func ParseOptions(options document.Doc) (document.Doc, error) {
 			if v.Doc().IsEmpty() {
 				continue
 			}
+		case name == "collation" && v.Doc().IsEmpty():
+			err = dberr.New(dberr.BadValue, "the collation of a collection needs a locale")
 		case name == "collation":
 			var normal document.Doc
 			if normal, err = collation.Normalize(v.Doc()); err == nil && normal == nil {
@@ -61,7 +73,16 @@ func ParseOptions(options document.Doc) (document.Doc, error) {
 	if isView && options.Get("pipeline").IsMissing() {
 		b.Add("pipeline", document.ArrayOf())
 	}
-	return b.Doc(), nil
+	return inOrder(b.Doc(), optionOrder), nil
+}
+
+// inOrder returns the named fields of d, so that equal definitions have equal bytes.
+func inOrder(d document.Doc, names []string) document.Doc {
+	var b document.Builder
+	for _, name := range names {
+		b.Add(name, d.Get(name))
+	}
+	return b.Doc()
 }
 
 func (c *Collection) option(name string) document.Value { return document.Doc(c.Options).Get(name) }
@@ -102,13 +123,16 @@ func (c *Collection) Modified(changes document.Doc) (*Collection, error) {
 	for name, v := range changes.All() {
 		switch {
 		case name == "index":
-			if err := next.modifyIndex(v); err != nil {
+			if err := cmp.Or(c.CheckStored(), next.modifyIndex(v)); err != nil {
 				return nil, err
 			}
 		case name == "collation" || name == "viewOn" && !c.IsView():
 			return nil, dberr.New(dberr.InvalidOptions, "collMod cannot set the %s of %s", name, c.Namespace)
 		default:
 			options = withField(options, name, v)
+		}
+		if strings.HasPrefix(name, "validat") { // from now on the defaults are listed too
+			options = withDefault(withDefault(options, "validationLevel", "strict"), "validationAction", "error")
 		}
 	}
 	var err error
@@ -120,11 +144,11 @@ func (c *Collection) modifyIndex(change document.Value) error {
 	if change.Type() != document.TypeObject {
 		return dberr.New(dberr.TypeMismatch, "the index of collMod must be an object")
 	}
-	which := change.Doc().Get("name")
-	if which.IsMissing() {
-		which = change.Doc().Get("keyPattern")
+	name, key := change.Doc().Get("name"), change.Doc().Get("keyPattern")
+	if name.IsMissing() == key.IsMissing() || change.Doc().Len() < 2 {
+		return dberr.New(dberr.InvalidOptions, "the index of collMod needs either a name or a keyPattern, and something to change")
 	}
-	index, err := c.FindIndex(which)
+	index, err := c.FindIndex(cmp.Or(name, key))
 	if err != nil {
 		return err
 	}
@@ -141,8 +165,15 @@ func (c *Collection) modifyIndex(change document.Value) error {
 			return dberr.Unsupported("changing %s of an index", name)
 		}
 	}
+	if spec.Get("hidden").Truthy() && c.keyNeeds(index) {
+		return dberr.New(dberr.InvalidOptions, "cannot hide index %s: it is the shard key's", index.Name())
+	}
 	index.Spec, err = parseIndex(spec, nil)
 	return err
+}
+
+func withDefault(d document.Doc, field, value string) document.Doc {
+	return withField(d, field, cmp.Or(d.Get(field), document.String(value)))
 }
 
 // withField returns a copy of d in which the field has a new value.

@@ -2,6 +2,8 @@ package dispatch
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/tranchedb/tranche/internal/collation"
 	"github.com/tranchedb/tranche/internal/dberr"
@@ -154,7 +156,7 @@ func (d *delivery) prepare(s *routed) (err error) {
 		}
 	}
 	bounds := s.filter.Bounds(d.route.ShardKey, false)
-	if s.Multi && s.Upsert && d.route.Sharded && !bounds.Point {
+	if s.Multi && s.Upsert && d.route.Sharded && !bounds.Point && !pinsKey(s.filter, d.route.ShardKey) {
 		return dberr.New(dberr.ShardKeyNotFound, "an upsert of many documents needs the whole shard key %s in its filter", document.Doc(d.route.Key))
 	}
 	if s.ranges = bounds.Ranges; len(s.ranges) == 0 {
@@ -162,6 +164,18 @@ func (d *delivery) prepare(s *routed) (err error) {
 	}
 	s.collection, s.left, s.needsClaim = d.route.Id, s.ranges, false
 	return nil
+}
+
+// pinsKey reports whether filter gives a value to each field of key, or to an object that holds it.
+func pinsKey(filter *query.Filter, key *query.Pattern) bool {
+	return !slices.ContainsFunc(key.Fields(), func(field query.PatternField) bool {
+		for path := range filter.Equalities() {
+			if strings.HasPrefix(field.Path+".", path+".") {
+				return false
+			}
+		}
+		return true
+	})
 }
 
 // pointAt returns the set that holds key alone.
