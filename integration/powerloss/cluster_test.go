@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -55,7 +56,8 @@ type node struct {
 	full  atomic.Bool
 
 	fs     *vfs.MemFS // what the next start reads
-	server io.Closer  // nil while stopped
+	socket *socket
+	server io.Closer // nil while stopped
 }
 
 func (n *node) address() string { return n.port.Addr().String() }
@@ -124,7 +126,7 @@ func (c *cluster) boot(n *node) error {
 		}
 		powered, err := c.sync(n, fs, sync)
 		if !powered {
-			<-socket.silent
+			<-socket.closed
 		}
 		return err
 	}}}
@@ -138,7 +140,9 @@ func (c *cluster) boot(n *node) error {
 		server, err = shard.Start(shard.Config{Config: m, Name: n.name, Memory: memory})
 	}
 	if err == nil {
-		n.server = server
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		n.socket, n.server = socket, server
 	}
 	return err
 }
@@ -156,14 +160,16 @@ func (c *cluster) stop(n *node) {
 // A cut is a loss of power that waits for one sync of one node.
 //
 // The victims' disks are cloned at that instant, without what was not synced.
-// The victims run on until they are closed, but none of their syncs returns
-// while they can be heard, so they tell nobody of anything that the clones lack.
+// The victims run on until they are closed, but they answer nobody, and none of
+// their syncs returns until they have stopped making calls. So they tell nobody
+// of anything that the clones lack.
 type cut struct {
 	trigger *node
 	// syncs is how many of the trigger's syncs are left, the fatal one included.
 	syncs int
 	// after lets the fatal sync reach the disk.
-	after   bool
+	after bool
+	// victims has the console last, if at all.
 	victims []*node
 	struck  chan struct{}
 }
@@ -205,33 +211,33 @@ func (c *cluster) strikeLocked() {
 		return
 	}
 	for _, n := range c.planned.victims {
+		n.socket.unplug()
 		n.fs = n.fs.CrashClone(vfs.CrashCloneCfg{})
 	}
 	close(c.planned.struck)
 	c.planned = nil
 }
 
-// restorePower restarts the victims of a cut from what their disks kept.
+// restorePower restarts the victims of a cut from what their disks kept. They
+// close at once, since one may be waiting for another.
 func (c *cluster) restorePower(victims []*node) {
-	var closing, restarting sync.WaitGroup
-	for _, n := range victims {
-		if n != c.console { // which cannot close while it waits for the others
-			closing.Add(1)
+	closed := make([]chan struct{}, len(victims))
+	for i, n := range victims {
+		closed[i] = make(chan struct{})
+		go func() {
+			defer close(closed[i])
+			c.stop(n)
+		}()
+	}
+	if i := slices.Index(victims, c.console); i >= 0 {
+		select {
+		case <-closed[i]: // so it cannot ask the restarted members again
+		case <-time.After(time.Second): // it needs them, to drop the output of a job
 		}
 	}
-	for _, n := range victims {
-		restarting.Go(func() {
-			if c.stop(n); n != c.console {
-				closing.Done()
-			}
-			closing.Wait()
-			if err := c.boot(n); err != nil {
-				c.t.Errorf("restarting %s: %v", n.name, err)
-			}
-		})
-	}
-	if restarting.Wait(); c.t.Failed() {
-		c.t.FailNow()
+	for i, n := range victims {
+		<-closed[i]
+		c.start(n)
 	}
 }
 

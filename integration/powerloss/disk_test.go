@@ -55,13 +55,14 @@ type logFile struct {
 func (f logFile) Sync() error     { return f.disk.aroundSync(f.File.Sync) }
 func (f logFile) SyncData() error { return f.disk.aroundSync(f.File.SyncData) }
 
-// A socket is a listener that closes its connections with it, so that nothing
-// more is heard of a role once it has been closed.
+// A socket is a listener that can be unplugged before its server closes it.
 type socket struct {
 	net.Listener
-	silent chan struct{} // closed by Close
+	closed chan struct{}
+	once   sync.Once
 
 	mu          sync.Mutex
+	unplugged   bool
 	connections []net.Conn
 }
 
@@ -72,16 +73,7 @@ func plugInto(port *net.TCPListener) (*socket, error) {
 		return nil, err
 	}
 	listener, err := net.FileListener(file)
-	return &socket{Listener: listener, silent: make(chan struct{})}, errors.Join(err, file.Close())
-}
-
-func (s *socket) isSilent() bool {
-	select {
-	case <-s.silent:
-		return true
-	default:
-		return false
-	}
+	return &socket{Listener: listener, closed: make(chan struct{})}, errors.Join(err, file.Close())
 }
 
 func (s *socket) Accept() (net.Conn, error) {
@@ -91,22 +83,24 @@ func (s *socket) Accept() (net.Conn, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.isSilent() {
-		return nil, errors.Join(net.ErrClosed, conn.Close())
+	if s.unplugged {
+		return conn, conn.Close()
 	}
 	s.connections = append(s.connections, conn)
 	return conn, nil
 }
 
-func (s *socket) Close() error {
+// unplug ends the socket's connections, and from now on each new one at once.
+func (s *socket) unplug() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.isSilent() {
-		return nil
-	}
-	defer close(s.silent)
+	s.unplugged = true
 	for _, conn := range s.connections {
 		_ = conn.Close() // its server may have closed it already
 	}
+}
+
+func (s *socket) Close() error {
+	defer s.once.Do(func() { close(s.closed) })
 	return s.Listener.Close()
 }

@@ -17,6 +17,8 @@ type operation struct {
 	before, after string
 	// once says that running it again after it has happened is an error.
 	once bool
+	// persists says that it succeeds in spite of the cut.
+	persists bool
 	// home is the collection that holds the items afterwards: items if empty, or nowhere.
 	home string
 	// pacer, if set, returns the node between whose steps clients write.

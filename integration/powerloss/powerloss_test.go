@@ -85,8 +85,8 @@ func survive(c *cluster, op operation, planned *cut) (reached bool) {
 		hangUp(c.operator)
 		c.operator = c.connect(c.console)
 	}
-	if !reached && failure != nil {
-		c.t.Fatalf("it failed before the cut: %v", failure)
+	if failure != nil && (!reached || op.persists) {
+		c.t.Fatalf("it had no reason to fail: %v", failure)
 	}
 	if mongo.IsDuplicateKeyError(failure) {
 		c.t.Fatalf("it blamed the documents: %v", failure)

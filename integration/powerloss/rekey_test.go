@@ -38,7 +38,7 @@ func TestLongRewriteCarriesOnAfterACut(t *testing.T) {
 			c.run("update", "items", "updates", bson.A{doc("q", doc("_id", doc("$lt", 30)), "u", pad, "multi", true)})
 		},
 		run:     command("admin", "shardCollection", items, "key", doc("serial", 1)),
-		observe: (*cluster).shardKey, before: "_id", after: "serial",
+		observe: (*cluster).shardKey, before: "_id", after: "serial", persists: true,
 	}
 	for k, more := 1, true; more; k++ {
 		more = survive(c, op, &cut{trigger: c.a, syncs: k, after: true, victims: []*node{c.a}})
