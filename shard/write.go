@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -98,7 +99,7 @@ func (s *Server) attemptWrite(ctx context.Context, request *rpc.Write, written *
 		err = w.adopt(request.Records)
 	}
 	if _, waits := errors.AsType[undecided](err); err == nil || waits {
-		return errors.Join(w.commit(), err)
+		return cmp.Or(w.commit(), err) // a commit that failed must not pass for a wait
 	}
 	return err
 }
