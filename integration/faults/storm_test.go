@@ -24,31 +24,32 @@ type fault struct {
 }
 
 var faults = []fault{
-	{"kill", 6, func(s *strike) error { return s.restart((*testbed.Process).Kill, s.victim) }},
-	{"kill-group", 1, func(s *strike) error { return s.restart((*testbed.Process).Kill, s.group.members...) }},
-	{"kill-router", 3, func(s *strike) error { return s.restart((*testbed.Process).Kill, s.Router[1]) }},
-	{"terminate", 2, func(s *strike) error { return s.restart((*testbed.Process).Stop, s.victim) }},
-	{"empty-disk", 1, emptyDisk},
-	{"pause", 3, func(s *strike) error { return s.pause(s.victim) }},
-	{"pause-router", 1, func(s *strike) error { return s.pause(s.Router[1]) }},
-	{"isolate", 2, func(s *strike) error { return s.cut(between(s.victim, s.Processes()...)) }},
-	{"isolate-from-peers", 2, func(s *strike) error { return s.cut(between(s.victim, s.group.members...)) }},
+	{"kill", 12, func(s *strike) error { return s.restart((*testbed.Process).Kill, s.victim) }},
+	{"kill-group", 2, func(s *strike) error { return s.restart((*testbed.Process).Kill, s.group.members...) }},
+	{"kill-router", 6, func(s *strike) error { return s.restart((*testbed.Process).Kill, s.Router[1]) }},
+	{"terminate", 4, func(s *strike) error { return s.restart((*testbed.Process).Stop, s.victim) }},
+	{"empty-disk", 2, emptyDisk},
+	{"pause", 6, func(s *strike) error { return s.pause(s.victim) }},
+	{"pause-router", 2, func(s *strike) error { return s.pause(s.Router[1]) }},
+	{"isolate", 4, func(s *strike) error { return s.cut(between(s.victim, s.Processes()...)) }},
+	{"isolate-from-peers", 4, func(s *strike) error { return s.cut(between(s.victim, s.group.members...)) }},
 	// One router keeps asking the deposed leader, while the other writes to its successor.
-	{"split-brain", 2, func(s *strike) error {
+	{"split-brain", 4, func(s *strike) error {
 		return s.cut(between(s.victim, append(s.group.others(), s.Router[0])...))
 	}},
-	{"bridge", 1, func(s *strike) error { return s.cut(between(s.victim, s.group.others(s.victim)[0])) }},
-	{"mute", 1, func(s *strike) error { return s.cut(func(f flow) bool { return f.from == s.victim.Address }) }},
-	{"deafen", 1, func(s *strike) error { return s.cut(func(f flow) bool { return f.to == s.victim.Address }) }},
-	{"lose-replies", 2, func(s *strike) error {
+	{"bridge", 2, func(s *strike) error { return s.cut(between(s.victim, s.group.others(s.victim)[0])) }},
+	{"mute", 2, func(s *strike) error { return s.cut(func(f flow) bool { return f.from == s.victim.Address }) }},
+	{"deafen", 2, func(s *strike) error { return s.cut(func(f flow) bool { return f.to == s.victim.Address }) }},
+	{"lose-replies", 4, func(s *strike) error {
 		return s.cut(func(f flow) bool { return f.from == s.victim.Address && f.reply })
 	}},
-	{"lose-calls", 1, func(s *strike) error {
+	{"lose-calls", 2, func(s *strike) error {
 		return s.cut(func(f flow) bool { return f.from == s.victim.Address && !f.reply })
 	}},
-	{"kill-router-unanswered", 2, killRouterUnanswered},
-	{"boomerang", 1, staged(boomerang)},
-	{"sleeper", 2, staged(sleeper)},
+	{"kill-router-unanswered", 4, killRouterUnanswered},
+	{"boomerang", 2, staged(boomerang)},
+	{"sleeper", 4, staged(sleeper)},
+	{"left-behind", 1, staged(leftBehind)},
 }
 
 // A strike is one fault with its random choices made.

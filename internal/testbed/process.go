@@ -90,7 +90,7 @@ func (p *Process) Kill() error {
 		return fmt.Errorf("tranche %s ended by itself (%v): see %s", strings.Join(p.Args, " "), err, p.Log) //nolint:errorlint // err may be nil
 	default:
 		err := p.cmd.Process.Kill()
-		<-p.exited
+		<-p.exited //nolint:errcheck // it says only that the process was killed
 		return err
 	}
 }

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -103,4 +104,23 @@ func sleeper(s *strike, name string) error {
 	failure := errors.Join(rpc.Sleep(s.ctx, delivery), s.victim.Signal(syscall.SIGCONT), rpc.Sleep(s.ctx, delivery))
 	s.network.partition(nil, false)
 	return errors.Join(failure, err, reads.Wait())
+}
+
+// leftBehind keeps a killed leader down until the others have truncated their
+// logs, so that it catches up by a snapshot while chunks move.
+func leftBehind(s *strike, name string) error {
+	const size, writes = 4 << 20, 36 // more than the two spans of log that a member keeps
+	s.announce(s.victim)
+	if err := s.victim.Kill(); err != nil {
+		return err
+	}
+	c := s.collection(s.steady, name)
+	_, err := c.UpdateByID(s.ctx, 0, bson.M{"$set": bson.M{"pad": padding(size)}})
+	for i := 0; i < writes && err == nil; i++ {
+		err = s.increment(s.steady, name, bson.M{"_id": 0})
+	}
+	if failure := s.start(s.victim); failure != nil || err != nil {
+		return cmp.Or(failure, err)
+	}
+	return s.expectIncrements(name, writes)
 }
