@@ -29,9 +29,9 @@ func (g generator) oneIn(n int) bool { return g.IntN(n) == 0 }
 
 func (g generator) scalar() any { return oneOf(g, scalars...) }
 
-func (g generator) list(least int, element func() any) bson.A {
+func (g generator) list(element func() any) bson.A {
 	list := bson.A{}
-	for range least + g.IntN(3) {
+	for range g.IntN(4) {
 		list = append(list, element())
 	}
 	return list
@@ -40,7 +40,7 @@ func (g generator) list(least int, element func() any) bson.A {
 // value is mostly a scalar, and otherwise an array that may hold arrays.
 func (g generator) value() any {
 	if g.oneIn(6) {
-		return g.list(0, g.value)
+		return g.list(g.value)
 	}
 	return g.scalar()
 }
@@ -53,7 +53,7 @@ func (g generator) document(id int) bson.D {
 	row := func() any { return oneOf(g, g.scalar(), any(g.someOf(doc("x", g.value(), "y", g.scalar())))) }
 	return append(doc("_id", id), g.someOf(doc(
 		"a", g.scalar(), "b", g.IntN(4), "s", oneOf(g, "a", "A", "ab", "b", "B"), "o", oneOf(g, g.scalar(), any(doc("x", g.scalar()))),
-		"m", oneOf(g, g.scalar(), any(g.list(0, g.value))), "r", oneOf(g, row(), any(g.list(0, row))),
+		"m", oneOf(g, g.scalar(), any(g.list(g.value))), "r", oneOf(g, row(), any(g.list(row))),
 	))...)
 }
 
@@ -98,7 +98,7 @@ func (g generator) condition() bson.D {
 	case 3:
 		return doc(oneOf(g, "$gt", "$gte"), g.scalar(), oneOf(g, "$lt", "$lte"), g.scalar())
 	case 4, 5:
-		return doc(oneOf(g, "$in", "$in", "$nin", "$all"), g.list(0, g.value))
+		return doc(oneOf(g, "$in", "$in", "$nin", "$all"), g.list(g.value))
 	case 6:
 		return oneOf(g, doc("$exists", true), doc("$exists", false), doc("$size", 1), doc("$type", oneOf(g, "number", "string", "null", "array")))
 	case 7:

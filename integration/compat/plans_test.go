@@ -202,7 +202,7 @@ func (r trial) compareCounts(command func(name string, hint any) bson.D, hint an
 func (r trial) compareWrites(statement bson.D, hint any) {
 	command, list, rest := "delete", "deletes", doc("limit", 0)
 	if !r.oneIn(3) {
-		change := doc("$inc", doc("visits", 1), "$set", doc("m", r.list(0, r.value)))
+		change := doc("$inc", doc("visits", 1), "$set", doc("m", r.list(r.value)))
 		command, list, rest = "update", "updates", doc("multi", true, "u", change)
 	}
 	r.compareCounts(func(name string, hint any) bson.D {
