@@ -55,10 +55,18 @@ func (r *rounds) indivisibleIn(id uint64) (sizes map[string]int64) {
 	return sizes
 }
 
-func (r *rounds) awaitQuiet(ctx context.Context) error {
+// awaitQuiet returns once the balancer has no move or merge under way, except
+// moves that are decided and only wait for a shard that is down.
+func (l *leader) awaitQuiet(ctx context.Context) error {
 	for {
 		moving := 0
-		if r.locked(func() { moving = r.moving }); moving == 0 {
+		l.rounds.locked(func() { moving = l.rounds.moving })
+		for _, move := range l.now().moves {
+			if move.State != catalog.Move_COPYING && move.Reason != byHand && (l.rounds.isUnfit(move.From) || l.rounds.isUnfit(move.To)) {
+				moving--
+			}
+		}
+		if moving <= 0 {
 			return nil
 		}
 		if err := rpc.Sleep(ctx, 5*time.Millisecond); err != nil {

@@ -67,9 +67,19 @@ func (c *checker) ownership(definition *catalog.Collection) error {
 	if owners := chunks.Owners(); definition.Pinned() && len(owners) > 1 {
 		c.problem("%s has a unique index but lies on the shards %v", definition.Namespace, owners)
 	}
-	return c.onEach(now.shardNames(), func(_ context.Context, name string, _ rpc.ShardClient) error {
-		err := c.adoptBoundaries(definition.Id, name)
-		if dberr.Is(err, dberr.InternalError) {
+	return c.onEach(now.shardNames(), func(ctx context.Context, name string, shard rpc.ShardClient) error {
+		reports, err := shard.Report(ctx, &rpc.ReportRequest{Only: []uint64{definition.Id}})
+		if err != nil {
+			return err
+		}
+		report := reportOn(reports, definition.Id)
+		if report.Move != 0 {
+			c.problem("%s: shard %s has not concluded move %d, which is over", definition.Namespace, name, report.Move)
+		}
+		if len(report.Chunks) > 0 && report.Version != definition.Version {
+			c.problem("%s: shard %s has version %d of the definition, and the catalog %d", definition.Namespace, name, report.Version, definition.Version)
+		}
+		if _, err = c.adopt(name, report, nil, nil); dberr.Is(err, dberr.InternalError) {
 			c.problem("%v", err)
 			return nil
 		}

@@ -119,6 +119,19 @@ func (ls *locks) grant(set *[]lock) (release func()) {
 	}
 }
 
+// releaseShard gives up early the locks on a shard that came with its transfer
+// lock, which the caller holds. The rest of their set stays held.
+func (ls *locks) releaseShard(shard string) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, set := range ls.held {
+		if slices.Contains(*set, lock{shard: shard}) {
+			*set = slices.DeleteFunc(slices.Clone(*set), func(l lock) bool { return l.shard == shard })
+		}
+	}
+	ls.wake()
+}
+
 // locked runs f under the locks that a collection's present state calls for,
 // which may have changed by the time that they are granted.
 func (l *leader) locked(ctx context.Context, id uint64, needs func(*catalog.Collection, catalog.ChunkMap) []lock, f func(*catalog.Collection) error) error {

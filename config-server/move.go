@@ -113,7 +113,7 @@ func (l *leader) move(id uint64, chunks []*catalog.Chunk, to, reason string) err
 	if err != nil {
 		return err
 	}
-	if err := balancer.Carry(l.ctx, move, mover{l}, mover{l}); err != nil {
+	if err := balancer.Carry(l.ctx, move, mover{l}, lockedSides{mover{l}}); err != nil {
 		return fmt.Errorf("moving chunks from %s to %s: %w", move.From, to, err)
 	}
 	return nil
@@ -167,4 +167,16 @@ func (m mover) Forget(id uint64) error {
 		e.DeletedMoves = []uint64{id}
 		return nil
 	})
+}
+
+// lockedSides frees each side for other moves as soon as it has concluded, so
+// that a shard which has died does not hold up its partner.
+type lockedSides struct{ mover }
+
+func (s lockedSides) Conclude(ctx context.Context, name string, move *catalog.Move) error {
+	err := s.mover.Conclude(ctx, name, move)
+	if err == nil {
+		s.locks.releaseShard(name)
+	}
+	return err
 }

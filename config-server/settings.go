@@ -36,7 +36,7 @@ func (s *Server) Configure(ctx context.Context, request *rpc.ConfigureRequest) (
 			return nil
 		})
 		if err == nil && request.GetStopped() {
-			err = l.rounds.awaitQuiet(ctx)
+			err = l.awaitQuiet(ctx)
 		}
 		return err
 	})

@@ -128,3 +128,34 @@ func TestServersRefuseWhatIsUnsafe(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(dir, "notes.txt"), []byte("not a database"), 0o600))
 	refused("choose an empty directory", "config", "--dir", dir, "--listen", free)
 }
+
+func TestAShardThatDiesInAMoveDoesNotHoldUpItsPartner(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits until the config server gives the shard up")
+	}
+	processes, c := startProcesses(t, testbed.Layout{Shards: 3})
+	c.spread("c", "k", 500)
+	c.fill("c", 1000)
+	throttle := func(mebibytes float64) {
+		_, err := c.try("config", `{"update": "settings", "updates": [{"q": {"_id": "throttle"}, "u": {"value": %g}}]}`, mebibytes)
+		must(t, err)
+	}
+	throttle(0.001) // a minute for the chunk
+	doomed := make(chan error)
+	go func() {
+		_, err := c.try("admin", `{"moveChunk": "test.c", "find": {"k": 0}, "to": "shard2"}`)
+		doomed <- err
+	}()
+	c.await("the move is under way", func() bool { return !c.admin(`{"clusterStatus": 1}`).Get("moves").Doc().IsEmpty() })
+	recipient := processes.Shard["shard2"][0]
+	must(t, recipient.Kill())
+	throttle(0)
+
+	c.move("c", "k", 0, 1)
+	c.equal("the documents on shard1", c.run(`{"collStats": "c"}`).Lookup("shards", "shard1", "count").Int(), 1000)
+	must(t, recipient.Start())
+	if err := <-doomed; err == nil {
+		t.Error("the move to the dead shard succeeded")
+	}
+	c.check()
+}

@@ -52,7 +52,7 @@ func (s *Server) reportOn(id uint64) *rpc.CollectionReport {
 }
 
 func (c *collection) report() *rpc.CollectionReport {
-	r := &rpc.CollectionReport{Id: c.Id, Sweeping: len(c.Garbage) > 0}
+	r := &rpc.CollectionReport{Id: c.Id, Sweeping: len(c.Garbage) > 0, Version: c.Definition.GetVersion(), Move: c.Transfer.GetMove()}
 	moving := c.moving()
 	for _, ch := range c.chunks {
 		if c.Transfer.GetState() != stored.Transfer_INCOMING || !moving.Contains(ch.keys.Start) {

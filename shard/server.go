@@ -78,8 +78,8 @@ func (s *Server) HasJoined() bool { return s.member.Cluster() != "" }
 
 // Close stops the member.
 func (s *Server) Close() error {
-	s.others.Close()
 	err := s.member.Close()
+	s.others.Close()
 	s.scripts.Close()
 	return err
 }

@@ -181,7 +181,7 @@ func (w *writer) admit(old, doc document.Doc) error {
 	if err := document.CheckStorable(doc); err != nil {
 		return err
 	}
-	if err := w.server.member.CheckSpace(); err != nil {
+	if err := w.server.member.CheckSpace(); err != nil && len(doc) > len(old) {
 		return err
 	}
 	if w.validator == nil {

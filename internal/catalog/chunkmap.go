@@ -136,11 +136,11 @@ func (m ChunkMap) Divide(ranges keyspace.Set) []Share {
 			if i < 0 {
 				i, shares = len(shares), append(shares, Share{Shard: c.Shard})
 			}
-			part, own := r.Intersect(c.Range()), shares[i].Ranges
-			if last := len(own) - 1; last >= 0 && bytes.Equal(own[last].End, part.Start) {
-				own[last].End = part.End
+			part, share := r.Intersect(c.Range()), &shares[i]
+			if last := len(share.Ranges) - 1; last >= 0 && bytes.Equal(share.Ranges[last].End, part.Start) {
+				share.Ranges[last].End = part.End
 			} else {
-				shares[i].Ranges = append(own, part)
+				share.Ranges = append(share.Ranges, part)
 			}
 		}
 	}

@@ -1484,7 +1484,10 @@ type CollectionReport struct {
 	DiskBytes  int64            `protobuf:"varint,3,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
 	IndexBytes map[uint32]int64 `protobuf:"bytes,4,rep,name=index_bytes,json=indexBytes,proto3" json:"index_bytes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Whether ranges that have moved away still await deletion.
-	Sweeping      bool `protobuf:"varint,5,opt,name=sweeping,proto3" json:"sweeping,omitempty"`
+	Sweeping bool `protobuf:"varint,5,opt,name=sweeping,proto3" json:"sweeping,omitempty"`
+	// The version of the shard's definition, and the move that it has not concluded, if any.
+	Version       uint64 `protobuf:"varint,6,opt,name=version,proto3" json:"version,omitempty"`
+	Move          uint64 `protobuf:"varint,7,opt,name=move,proto3" json:"move,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1552,6 +1555,20 @@ func (x *CollectionReport) GetSweeping() bool {
 		return x.Sweeping
 	}
 	return false
+}
+
+func (x *CollectionReport) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *CollectionReport) GetMove() uint64 {
+	if x != nil {
+		return x.Move
+	}
+	return 0
 }
 
 type ChunkReport struct {
@@ -2116,7 +2133,7 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\vShardReport\x12\x18\n" +
 	"\amembers\x18\x01 \x03(\tR\amembers\x12?\n" +
 	"\vcollections\x18\x02 \x03(\v2\x1d.tranche.rpc.CollectionReportR\vcollections\x12\x1b\n" +
-	"\tdisk_full\x18\x03 \x01(\bR\bdiskFull\"\x9e\x02\n" +
+	"\tdisk_full\x18\x03 \x01(\bR\bdiskFull\"\xcc\x02\n" +
 	"\x10CollectionReport\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x120\n" +
 	"\x06chunks\x18\x02 \x03(\v2\x18.tranche.rpc.ChunkReportR\x06chunks\x12\x1d\n" +
@@ -2124,7 +2141,9 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"disk_bytes\x18\x03 \x01(\x03R\tdiskBytes\x12N\n" +
 	"\vindex_bytes\x18\x04 \x03(\v2-.tranche.rpc.CollectionReport.IndexBytesEntryR\n" +
 	"indexBytes\x12\x1a\n" +
-	"\bsweeping\x18\x05 \x01(\bR\bsweeping\x1a=\n" +
+	"\bsweeping\x18\x05 \x01(\bR\bsweeping\x12\x18\n" +
+	"\aversion\x18\x06 \x01(\x04R\aversion\x12\x12\n" +
+	"\x04move\x18\a \x01(\x04R\x04move\x1a=\n" +
 	"\x0fIndexBytesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"i\n" +

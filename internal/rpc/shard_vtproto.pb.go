@@ -590,6 +590,8 @@ func (m *CollectionReport) CloneVT() *CollectionReport {
 	r.Id = m.Id
 	r.DiskBytes = m.DiskBytes
 	r.Sweeping = m.Sweeping
+	r.Version = m.Version
+	r.Move = m.Move
 	if rhs := m.Chunks; rhs != nil {
 		tmpContainer := make([]*ChunkReport, len(rhs))
 		for k, v := range rhs {
@@ -2171,6 +2173,16 @@ func (m *CollectionReport) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Move != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Move))
+		i--
+		dAtA[i] = 0x38
+	}
+	if m.Version != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Version))
+		i--
+		dAtA[i] = 0x30
+	}
 	if m.Sweeping {
 		i--
 		if m.Sweeping {
@@ -3300,6 +3312,12 @@ func (m *CollectionReport) SizeVT() (n int) {
 	}
 	if m.Sweeping {
 		n += 2
+	}
+	if m.Version != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Version))
+	}
+	if m.Move != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Move))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -7070,6 +7088,44 @@ func (m *CollectionReport) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.Sweeping = bool(v != 0)
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Version", wireType)
+			}
+			m.Version = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Version |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Move", wireType)
+			}
+			m.Move = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Move |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
