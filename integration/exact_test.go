@@ -208,3 +208,12 @@ func TestTTLIndexesDeleteWhatHasExpired(t *testing.T) {
 	c.await("the old documents are gone", func() bool { return c.count("c", `{"_id": {"$type": "string"}}`) == 0 })
 	c.equal("the documents left", c.count("c", `{}`), 3)
 }
+
+func TestRetryRecordsDoNotMultiplyAsAChunkGoesToAndFro(t *testing.T) {
+	c := start(t, 0)
+	c.fill("c", 2000)
+	for shard := range 60 { // had they doubled each time, they would no longer fit in a log entry
+		c.move("c", "_id", 0, shard)
+	}
+	c.equal("the count", c.count("c", `{}`), 2000)
+}

@@ -26,7 +26,6 @@ type donation struct {
 	move    uint64
 	watcher *watcher
 	pending *rpc.Donation
-	size    int
 }
 
 // Donate implements rpc.ShardServer.
@@ -86,15 +85,12 @@ func (d *donation) round(ctx context.Context, first, last bool) error {
 			return err
 		}
 	}
-	for _, session := range sessions {
-		record, err := exportRecord(ctx, v.snapshot, []byte(session), id, alongWith(ranges))
-		if err == nil && record != nil {
-			d.pending.Records = append(d.pending.Records, record)
-			err = d.added(len(record))
-		}
-		if err != nil {
-			return err
-		}
+	err = v.exportRecords(ctx, sessions, alongWith(ranges), func(records [][]byte) error {
+		d.pending.Records = records
+		return d.send()
+	})
+	if err != nil {
+		return err
 	}
 	d.pending.EndOfRound = true
 	d.pending.Usage, _ = v.usage(ranges)
@@ -103,11 +99,7 @@ func (d *donation) round(ctx context.Context, first, last bool) error {
 
 func (d *donation) addDocument(key []byte, doc document.Doc) error {
 	d.pending.Rows = rpc.AppendRow(d.pending.Rows, key, doc)
-	return d.added(len(key) + len(doc))
-}
-
-func (d *donation) added(size int) error {
-	if d.size += size; d.size < draftBytes {
+	if len(d.pending.Rows) < draftBytes {
 		return nil
 	}
 	err := d.send()
@@ -117,7 +109,7 @@ func (d *donation) added(size int) error {
 
 func (d *donation) send() error {
 	full := d.pending
-	d.pending, d.size = &rpc.Donation{}, 0
+	d.pending = &rpc.Donation{}
 	return d.stream.Send(full)
 }
 

@@ -68,33 +68,15 @@ func (s *Server) Rewrite(ctx context.Context, request *rpc.RewriteRequest) (*rpc
 	if err != nil {
 		return nil, err
 	}
-	return &rpc.Empty{}, s.shareRecords(ctx, v, outboxes)
-}
-
-// shareRecords sends the source's retry records to every shard, since a retry
-// may go to any of them under the new key.
-func (s *Server) shareRecords(ctx context.Context, v *view, outboxes map[string]*outbox) error {
-	var records [][]byte
-	size, sessions := 0, s.machine.sessions.ids()
-	for i, session := range sessions {
-		record, err := exportRecord(ctx, v.snapshot, []byte(session), v.Id, toNewKey)
-		if err != nil {
-			return err
-		}
-		if size += len(record); record != nil {
-			records = append(records, record)
-		}
-		if size < draftBytes && i < len(sessions)-1 {
-			continue
-		}
+	// A retry may go to any shard under the new key.
+	return &rpc.Empty{}, v.exportRecords(ctx, s.machine.sessions.ids(), toNewKey, func(records [][]byte) error {
 		for _, o := range outboxes {
 			if err := o.share(ctx, records); err != nil {
 				return err
 			}
 		}
-		records, size = nil, 0
-	}
-	return nil
+		return nil
+	})
 }
 
 // An outbox collects documents to insert on one shard.

@@ -15,7 +15,6 @@ import (
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/internal/member"
-	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/shard/internal/stored"
 )
 
@@ -120,109 +119,44 @@ func (s *sessions) history(ctx context.Context, r pebble.Reader, id []byte, txn 
 		return nil, nil
 	}
 	h := history{}
-	return h, eachRecord(ctx, r, id, func(record *stored.Record, outcomes []*stored.Outcome) bool {
+	return h, eachRecord(ctx, r, id, func(record *stored.Record, outcomes []*stored.Outcome) error {
 		if record.Txn != txn || record.LastStatement < first {
-			return false
+			return errEnough
 		}
 		for _, o := range outcomes {
-			// A range that leaves and returns brings its outcomes a second time.
-			if !slices.ContainsFunc(h[o.Statement], func(seen *stored.Outcome) bool { return sameOutcome(seen, o) }) {
-				h[o.Statement] = append(h[o.Statement], o)
-			}
+			h.add(o)
 		}
-		return true
+		return nil
 	})
 }
 
-func sameOutcome(a, b *stored.Outcome) bool {
-	return a.Step == b.Step && bytes.Equal(a.Key, b.Key) && a.Result.GetClaim().GetAttempt() == b.Result.GetClaim().GetAttempt()
+// add adds an outcome, unless it has it: a range that leaves and returns brings its outcomes again.
+func (h history) add(o *stored.Outcome) (isNew bool) {
+	isNew = !slices.ContainsFunc(h[o.Statement], func(seen *stored.Outcome) bool {
+		return seen.Step == o.Step && bytes.Equal(seen.Key, o.Key) && seen.Result.GetClaim().GetAttempt() == o.Result.GetClaim().GetAttempt()
+	})
+	if isNew {
+		h[o.Statement] = append(h[o.Statement], o)
+	}
+	return isNew
 }
 
-// eachRecord visits a session's records, newest first, while visit returns true.
-func eachRecord(ctx context.Context, r pebble.Reader, id []byte, visit func(*stored.Record, []*stored.Outcome) bool) error {
+// eachRecord visits a session's records, newest first, until visit has had enough.
+func eachRecord(ctx context.Context, r pebble.Reader, id []byte, visit func(*stored.Record, []*stored.Outcome) error) error {
 	return untilEnough(recordSpace(id).scan(ctx, r, keyspace.All(), true, func(_ []byte, value document.Doc) error {
-		var record stored.Record
-		var outcomes stored.Outcomes
-		if err := record.UnmarshalVTUnsafe(value.Clone()); err != nil {
+		record, outcomes, err := unpackRecord(value.Clone())
+		if err != nil {
 			return err
 		}
-		if err := outcomes.UnmarshalVTUnsafe(record.Outcomes); err != nil {
-			return err
-		}
-		if !visit(&record, outcomes.List) {
-			return errEnough
-		}
-		return nil
+		return visit(record, outcomes)
 	}))
 }
 
-// inheritedStep marks an outcome from before the collection's key was changed.
-// Under the new key a retry may take any steps and go to any range, so the
-// outcome answers every step, and travels with every range.
-const inheritedStep = multiStep - 1
-
-// A passage returns an outcome as another shard is to have it, or nil.
-type passage func(*stored.Outcome) *stored.Outcome
-
-// alongWith passes the outcomes that travel with ranges.
-func alongWith(ranges keyspace.Set) passage {
-	return func(o *stored.Outcome) *stored.Outcome {
-		if o.Step == inheritedStep || ranges.Contains(o.Key) || len(finishedBy(o).Intersect(ranges)) > 0 {
-			return o
-		}
-		return nil
+func unpackRecord(packed []byte) (*stored.Record, []*stored.Outcome, error) {
+	record, outcomes := &stored.Record{}, &stored.Outcomes{}
+	err := record.UnmarshalVTUnsafe(packed)
+	if err == nil {
+		err = outcomes.UnmarshalVTUnsafe(record.Outcomes)
 	}
-}
-
-// toNewKey passes the outcomes that end a single statement. The others speak of the old keys.
-func toNewKey(o *stored.Outcome) *stored.Outcome {
-	result := o.Result
-	missed := result != nil && result.Matched == 0 && result.Upserted == nil && result.Error == nil
-	switch {
-	case o.Step == inheritedStep:
-	case o.Step == multiStep, len(result.GetClaim().GetKey()) > 0, o.Step > 0 && missed:
-		return nil
-	case result.GetClaim() != nil: // of no document, which means that nothing matched
-		result = &rpc.Result{Number: o.Statement}
-	}
-	return &stored.Outcome{Statement: o.Statement, Step: inheritedStep, Result: result}
-}
-
-// exportRecord returns what passes of a session's records for a collection, or
-// nil if it has none. Even without outcomes, the record tells the recipient
-// which txns are over.
-func exportRecord(ctx context.Context, r pebble.Reader, id []byte, collection uint64, pass passage) ([]byte, error) {
-	var exported *stored.Record
-	var travelling stored.Outcomes
-	err := eachRecord(ctx, r, id, func(record *stored.Record, outcomes []*stored.Outcome) bool {
-		if exported == nil {
-			exported = &stored.Record{Session: id, Txn: record.Txn, LastStatement: record.LastStatement}
-		}
-		for _, o := range outcomes {
-			if passed := pass(o); passed != nil && record.Collection == collection {
-				travelling.List = append(travelling.List, passed)
-			}
-		}
-		return true
-	})
-	if err != nil || exported == nil {
-		return nil, err
-	}
-	if exported.Outcomes, err = travelling.MarshalVT(); err != nil {
-		return nil, err
-	}
-	return exported.MarshalVT()
-}
-
-// adopt stages records that another shard has exported.
-func (d *draft) adopt(exported [][]byte) error {
-	for _, packed := range exported {
-		record := &stored.Record{}
-		if err := record.UnmarshalVTUnsafe(packed); err != nil {
-			return err
-		}
-		record.Collection = d.Id
-		d.records = append(d.records, record)
-	}
-	return nil
+	return record, outcomes.List, err
 }

@@ -96,7 +96,7 @@ func (s *Server) attemptWrite(ctx context.Context, request *rpc.Write, written *
 	case len(request.Statements) > 0:
 		err = w.runAll()
 	default:
-		err = w.adopt(request.Records)
+		err = w.adopt(ctx, request.Records)
 	}
 	if _, waits := errors.AsType[undecided](err); err == nil || waits {
 		return cmp.Or(w.commit(), err) // a commit that failed must not pass for a wait
