@@ -13,7 +13,7 @@ import (
 )
 
 // buildRun is how many documents an index build latches at a time.
-const buildRun = 4096
+const buildRun = 1 << 15
 
 // BuildIndexes implements rpc.ShardServer. Writes have maintained the indexes
 // since they were defined, so what is left is to visit every older document
@@ -81,7 +81,7 @@ func (d *draft) indexRun(ctx context.Context, ranges keyspace.Set) (end []byte, 
 		if !d.latches.holds(d.documents, key) {
 			return nil
 		}
-		if size >= draftBytes {
+		if size >= entryBatchBytes {
 			return stopAt(key)
 		}
 		c, err := d.prepare(key, nil, doc)

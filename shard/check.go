@@ -80,7 +80,7 @@ func (c checker) run(ctx context.Context) error {
 	if strays > 0 {
 		c.problem("%d documents lie outside the shard's chunks", strays)
 	}
-	garbage := rpc.SetOf(c.Garbage)
+	unsettled := c.unsettled()
 	for _, index := range c.schema.Secondary {
 		if index.Building {
 			continue
@@ -89,7 +89,7 @@ func (c checker) run(ctx context.Context) error {
 		var previous []byte
 		err := indexSpace(c.Id, index.Id).scan(ctx, c.snapshot, keyspace.All(), false, func(entryKey []byte, value document.Doc) error {
 			key := primaryKeyOf(entryKey, value)
-			if garbage.Contains(key) {
+			if unsettled.Contains(key) {
 				return nil
 			}
 			found = found.with(entryKey)
@@ -114,6 +114,14 @@ func (c checker) run(ctx context.Context) error {
 	return nil
 }
 
+// unsettled returns the ranges whose index entries are being written or deleted in bulk.
+func (c checker) unsettled() keyspace.Set {
+	if c.Transfer.GetState() == stored.Transfer_INCOMING {
+		return c.moving().Union(rpc.SetOf(c.Garbage))
+	}
+	return rpc.SetOf(c.Garbage)
+}
+
 func (c checker) countKeys(ctx context.Context, ranges keyspace.Set) (n int64, err error) {
 	err = c.scanPrimary(ctx, c.snapshot, ranges, false, func([]byte, document.Doc) error {
 		n++
@@ -128,6 +136,7 @@ func (c checker) chunk(ctx context.Context, ch *chunk, indexer *indexer, expecte
 		return err
 	}
 	var docs, size int64
+	unsettled := c.unsettled().Contains(ch.keys.Start)
 	err = c.scanPrimary(ctx, c.snapshot, keyspace.Set{ch.keys}, false, func(key []byte, d document.Doc) error {
 		docs, size = docs+1, size+int64(len(d))
 		if err := document.Validate(d, document.MaxDepth); err != nil {
@@ -136,6 +145,9 @@ func (c checker) chunk(ctx context.Context, ch *chunk, indexer *indexer, expecte
 		}
 		if derived, err := c.schema.AppendPrimaryKey(nil, d); err != nil || !bytes.Equal(derived, key) {
 			c.problem("the document with _id %s is stored under the wrong key", d.Get("_id"))
+		}
+		if unsettled {
+			return nil
 		}
 		entries, _ := indexer.entries(key, d) // an index that cannot hold a document is still being built
 		for _, e := range entries {

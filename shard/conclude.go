@@ -75,7 +75,7 @@ func (s *Server) sweepOnce(ctx context.Context, id uint64) error {
 	}
 	stretch := d.Garbage[0].Keys()
 	err = untilEnough(d.scanPrimary(ctx, d.reader, keyspace.Set{stretch}, false, func(key []byte, doc document.Doc) error {
-		if len(d.mutations) >= draftBytes {
+		if len(d.mutations) >= entryBatchBytes {
 			stretch.End = bytes.Clone(key)
 			return errEnough
 		}
@@ -86,7 +86,7 @@ func (s *Server) sweepOnce(ctx context.Context, id uint64) error {
 	if err != nil {
 		return err
 	}
-	sweep := &stored.Sweep{Range: rpc.RangeOf(stretch), Mutations: d.mutations}
+	sweep := &stored.Sweep{Range: rpc.RangeOf(stretch), Mutations: d.mutations.sorted()}
 	return s.member.Propose(d.term, &stored.Entry{Collection: id, Command: &stored.Entry_Sweep{Sweep: sweep}})
 }
 

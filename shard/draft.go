@@ -16,8 +16,13 @@ import (
 	"github.com/tranchedb/tranche/shard/internal/stored"
 )
 
-// draftBytes is the size at which a draft should be committed.
-const draftBytes = 1 << 20
+const (
+	// draftBytes is the size at which a draft should be committed.
+	draftBytes = 1 << 20
+	// entryBatchBytes is the same for a draft of index entries alone. The more
+	// of them are sorted together, the closer they lie and the faster they go in.
+	entryBatchBytes = 2 << 20
+)
 
 // errLatched says that a step needs a latch that it cannot have yet. The step
 // has staged nothing. Its caller commits the draft, waits and tries again.
@@ -223,7 +228,7 @@ func (d *draft) commit() error {
 		return nil
 	}
 	err := d.server.member.Propose(d.term, &stored.Entry{Collection: d.Id, Command: &stored.Entry_Write{Write: &stored.Write{
-		Mutations: d.mutations, Records: d.records, Multikey: d.indexer.multikey,
+		Mutations: d.mutations.sorted(), Records: d.records, Multikey: d.indexer.multikey,
 		Shape: d.Shape, ReliesOn: rpc.RangesOf(keyspace.NewSet(d.reliesOn...)), EvaluatedAt: d.evaluatedAt, Move: d.move,
 	}}})
 	d.mutations, d.records, d.reliesOn = d.mutations[:0], nil, d.reliesOn[:0]

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/internal/rpc"
 )
 
@@ -44,16 +46,58 @@ func (m *mutations) putEntry(e entry) {
 
 func (m *mutations) deleteEntry(e entry) { m.add(mutateIndex, e.key, nil, 0) }
 
+// cut splits the first mutation from the rest.
+func (m mutations) cut() (first mutation, rest mutations) {
+	oldSize, n := binary.Uvarint(m[1:])
+	first = mutation{kind: mutationKind(m[0]), oldSize: int(oldSize)}
+	first.key, first.value, rest = rpc.CutRow(m[1+n:])
+	return first, rest
+}
+
 func (m mutations) all() iter.Seq[mutation] {
 	return func(yield func(mutation) bool) {
-		for rest := []byte(m); len(rest) > 0; {
-			oldSize, n := binary.Uvarint(rest[1:])
-			next := mutation{kind: mutationKind(rest[0]), oldSize: int(oldSize)}
-			if next.key, next.value, rest = rpc.CutRow(rest[1+n:]); !yield(next) {
+		for len(m) > 0 {
+			var next mutation
+			if next, m = m.cut(); !yield(next) {
 				return
 			}
 		}
 	}
+}
+
+// sorted returns the mutations by kind and key, those of one key in their
+// order. Pebble inserts neighbouring keys several times faster than scattered ones.
+func (m mutations) sorted() mutations {
+	const worthSorting = 4 << 10
+	if len(m) < worthSorting {
+		return m
+	}
+	type span struct{ start, key, keyEnd, end uint32 }
+	var documents, entries []span
+	var last []byte
+	inOrder := true
+	for rest := m; len(rest) > 0; {
+		start := len(m) - len(rest)
+		var next mutation
+		next, rest = rest.cut()
+		end := len(m) - len(rest)
+		s := span{uint32(start), uint32(end - len(next.value) - len(next.key)), uint32(end - len(next.value)), uint32(end)}
+		if next.kind == mutateIndex {
+			entries, inOrder = append(entries, s), false
+		} else {
+			documents, inOrder, last = append(documents, s), inOrder && bytes.Compare(last, next.key) <= 0, next.key
+		}
+	}
+	if inOrder {
+		return m
+	}
+	sorted := make(mutations, 0, len(m))
+	for _, spans := range [][]span{documents, entries} {
+		for _, rank := range keyspace.Order(len(spans), func(i uint32) []byte { return m[spans[i].key:spans[i].keyEnd] }) {
+			sorted = append(sorted, m[spans[rank.Index].start:spans[rank.Index].end]...)
+		}
+	}
+	return sorted
 }
 
 // countInto adds the effect of a document's mutation to u.

@@ -55,6 +55,10 @@ type receipt struct {
 	*draft
 	request *rpc.ReceiveRequest
 	stream  rpc.Shard_DonateClient
+	// deferred holds index entries of the first round, which are written in
+	// large batches of their own. Nothing reads them until the round is over,
+	// and an abort deletes whatever the documents call for.
+	deferred mutations
 	// donated is what the donor said that the ranges hold.
 	donated *catalog.Usage
 }
@@ -97,7 +101,7 @@ func (r *receipt) round(ctx context.Context, request *rpc.DonateRequest) error {
 		if err != nil {
 			return rpc.FromStatus(err)
 		}
-		if err := r.store(donation, first); err != nil {
+		if err := r.store(ctx, donation, first); err != nil {
 			return err
 		}
 		if copied += int64(len(donation.Rows)); first && r.request.BytesPerSecond > 0 {
@@ -114,7 +118,7 @@ func (r *receipt) round(ctx context.Context, request *rpc.DonateRequest) error {
 }
 
 // store replicates a part of a round, in which each key comes once.
-func (r *receipt) store(donation *rpc.Donation, first bool) error {
+func (r *receipt) store(ctx context.Context, donation *rpc.Donation, first bool) error {
 	if err := r.server.member.CheckSpace(); err != nil {
 		return err
 	}
@@ -131,19 +135,33 @@ func (r *receipt) store(donation *rpc.Donation, first bool) error {
 			}
 		}
 		c, err := r.derive(key, old, doc)
+		if first {
+			for _, e := range c.added {
+				r.deferred.putEntry(e)
+			}
+			c.added = nil
+		}
 		if err == nil {
 			err = r.stage(c)
 		}
-		if err == nil && len(r.mutations) > 2*draftBytes {
-			err = r.commit()
+		if err == nil && (len(r.mutations) > entryBatchBytes || len(r.deferred) > entryBatchBytes) {
+			err = r.commitWithDeferred()
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if err := r.adopt(donation.Records); err != nil {
+	if err := r.adopt(ctx, donation.Records); err != nil {
 		return err
 	}
+	if donation.EndOfRound {
+		return r.commitWithDeferred()
+	}
+	return r.commit()
+}
+
+func (r *receipt) commitWithDeferred() error {
+	r.mutations, r.deferred = append(r.mutations, r.deferred...), r.deferred[:0]
 	return r.commit()
 }
 

@@ -1,11 +1,10 @@
 package rows
 
 import (
-	"bytes"
-	"cmp"
 	"encoding/binary"
 	"io"
-	"slices"
+
+	"github.com/tranchedb/tranche/internal/keyspace"
 )
 
 // headerSize bytes start a stored row: the lengths of its key and its document.
@@ -23,23 +22,18 @@ func readHeader(b []byte) (keySize, docSize int) {
 // need not look into. The zero Buffer is empty.
 type Buffer struct {
 	blocks [][]byte
-	shared []byte // the prefix of every key
 	count  int
 	size   int
 }
 
-// A position is a row's place in a buffer, and the eight bytes of its key after
-// the shared prefix. Most comparisons need no more, and so stay in the cache.
-type position struct {
-	abbreviation  uint64
-	block, offset uint32
-}
+// A position is a row's place in a buffer.
+type position struct{ block, offset uint32 }
 
 // Len returns the number of rows.
 func (b *Buffer) Len() int { return b.count }
 
 // Size returns the number of bytes that holding and sorting the rows takes.
-func (b *Buffer) Size() int { return b.size + 16*b.count }
+func (b *Buffer) Size() int { return b.size + (8+keyspace.OrderBytes)*b.count }
 
 // Add adds a copy of row.
 func (b *Buffer) Add(row Row) {
@@ -49,15 +43,7 @@ func (b *Buffer) Add(row Row) {
 		b.blocks, b.size, last = append(b.blocks, make([]byte, 0, n)), b.size+n, last+1
 	}
 	b.blocks[last] = append(append(appendHeader(b.blocks[last], row), row.Key...), row.Doc...)
-	if b.count++; b.count == 1 {
-		b.shared = b.at(position{}).Key
-	} else if !bytes.HasPrefix(row.Key, b.shared) {
-		same := 0
-		for same < len(row.Key) && row.Key[same] == b.shared[same] {
-			same++
-		}
-		b.shared = b.shared[:same]
-	}
+	b.count++
 }
 
 func (b *Buffer) at(p position) Row {
@@ -67,25 +53,17 @@ func (b *Buffer) at(p position) Row {
 	return Row{stored[headerSize : headerSize+keySize], stored[headerSize+keySize : end : end]}
 }
 
-func (b *Buffer) order() []position {
-	order := make([]position, 0, b.count)
+// order returns the places of the rows as they came, and the ranks that sort them.
+func (b *Buffer) order() ([]position, []keyspace.Rank) {
+	all := make([]position, 0, b.count)
 	for i, block := range b.blocks {
 		for p := (position{block: uint32(i)}); int(p.offset) < len(block); {
-			row := b.at(p)
-			var head [8]byte
-			copy(head[:], row.Key[len(b.shared):])
-			p.abbreviation = binary.BigEndian.Uint64(head[:])
-			order = append(order, p)
-			p.offset += uint32(headerSize + len(row.Key) + len(row.Doc))
+			all = append(all, p)
+			keySize, docSize := readHeader(block[p.offset:])
+			p.offset += uint32(headerSize + keySize + docSize)
 		}
 	}
-	slices.SortFunc(order, func(p, q position) int {
-		if p.abbreviation != q.abbreviation {
-			return cmp.Compare(p.abbreviation, q.abbreviation)
-		}
-		return cmp.Or(bytes.Compare(b.at(p).Key, b.at(q).Key), cmp.Compare(p.block, q.block), cmp.Compare(p.offset, q.offset))
-	})
-	return order
+	return all, keyspace.Order(len(all), func(i uint32) []byte { return b.at(all[i]).Key })
 }
 
 // Sorted returns the rows now in the buffer by key, those with equal keys in
@@ -93,7 +71,7 @@ func (b *Buffer) order() []position {
 func (b Buffer) Sorted() Rows {
 	// Finding rows in batches lets the processor wait for their memory all at once.
 	const batchSize = 32
-	order := b.order()
+	positions, order := b.order()
 	batch := make([]Row, min(batchSize, len(order)))
 	var ready []Row
 	return New(func() (Row, error) {
@@ -103,7 +81,7 @@ func (b Buffer) Sorted() Rows {
 			}
 			ready = batch[:min(batchSize, len(order))]
 			for i := range ready {
-				ready[i] = b.at(order[i])
+				ready[i] = b.at(positions[order[i].Index])
 			}
 			order = order[len(ready):]
 		}

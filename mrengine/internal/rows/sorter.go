@@ -49,8 +49,9 @@ func (s *Sorter) Add(row Row) error {
 func (s *Sorter) trim() {
 	var kept Buffer
 	var row Row
-	for _, p := range s.buffer.order()[:s.limit] {
-		row = s.buffer.at(p)
+	positions, order := s.buffer.order()
+	for _, rank := range order[:s.limit] {
+		row = s.buffer.at(positions[rank.Index])
 		kept.Add(row)
 	}
 	s.buffer, s.cutoff = kept, append(s.cutoff[:0], row.Key...)
