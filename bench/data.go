@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -44,6 +45,7 @@ var (
 		docs:    func() ([]bson.Raw, error) { return generate(userCount, user), nil },
 	}
 	// Tranche spreads the flights by itself. MongoDB is given the key that spreads them best.
+	// They are read anew for each server: kept, they would slow the client's collector in every later row.
 	flights = &dataset{
 		name: "flights",
 		prepare: func(ctx context.Context, s *server) (err error) {
@@ -52,7 +54,7 @@ var (
 			}
 			return err
 		},
-		docs: sync.OnceValues(readFlights),
+		docs: readFlights,
 	}
 )
 
@@ -71,6 +73,7 @@ func (s *server) load(ctx context.Context, d *dataset) error {
 	if err != nil {
 		return err
 	}
+	debug.FreeOSMemory()
 	return s.awaitBalance(ctx, d.name)
 }
 

@@ -159,3 +159,16 @@ func TestAShardThatDiesInAMoveDoesNotHoldUpItsPartner(t *testing.T) {
 	}
 	c.check()
 }
+
+func TestARouterThatMissedAShardsRemovalCarriesOn(t *testing.T) {
+	processes, c := startProcesses(t, testbed.Layout{Shards: 3, Routers: 2})
+	stale := connect(t, "mongodb://"+processes.Router[1].Address+"/?retryWrites=false")
+	for _, collection := range []string{"read", "written"} {
+		c.spread(collection, "k", 300, 600)
+		stale.fill(collection, 1000)
+	}
+	c.await("shard1 is drained", func() bool { return c.admin(`{"removeShard": "shard1"}`).Get("state").Str() == "completed" })
+	must(t, processes.Shard["shard1"][0].Stop())
+	stale.countPerGroup("read", plainMap, "compiled", 1000)
+	c.equal("the documents modified", stale.run(`{"update": "written", "updates": [{"q": {}, "u": {"$inc": {"n": 1}}, "multi": true}]}`).Get("nModified").Int(), 1000)
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,21 +34,30 @@ func (c *connection) serve() {
 		if err != nil {
 			return
 		}
-		var reply document.Doc
-		if request.Invalid != nil {
-			reply = errorReply(request.Invalid, false)
-		} else {
-			reply = c.run(request)
-		}
-		written, err := conn.Reply(request, reply)
-		if dberr.Is(err, dberr.BSONObjectTooLarge) {
-			written, err = conn.Reply(request, errorReply(err, false))
-		}
-		c.server.counters.noteRequest(request.Size, written)
-		if err != nil || request.Fatal {
+		if c.answer(conn, request) != nil || request.Fatal {
 			return
 		}
 	}
+}
+
+// replies lends builders, so that a large reply does not grow from nothing and an idle connection holds none.
+var replies = sync.Pool{New: func() any { return document.Build() }}
+
+func (c *connection) answer(conn *wire.Conn, request *wire.Request) error {
+	var reply document.Doc
+	if request.Invalid != nil {
+		reply = errorReply(request.Invalid, false)
+	} else {
+		builder := replies.Get().(*document.Builder)
+		defer replies.Put(builder)
+		reply = c.run(request, builder.Reset())
+	}
+	written, err := conn.Reply(request, reply)
+	if dberr.Is(err, dberr.BSONObjectTooLarge) {
+		written, err = conn.Reply(request, errorReply(err, false))
+	}
+	c.server.counters.noteRequest(request.Size, written)
+	return err
 }
 
 var errHungUp = dberr.New(dberr.Interrupted, "the connection was closed")

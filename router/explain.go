@@ -29,14 +29,13 @@ func explain(op *operation) error {
 	}
 	explained := &operation{
 		Server: op.Server, arguments: arguments{name: name, doc: inner, err: op.err},
-		request: &wire.Request{Body: inner, Database: op.request.Database}, started: op.started, ctx: op.ctx, explaining: how,
+		request: &wire.Request{Body: inner, Database: op.request.Database}, reply: op.reply, started: op.started, ctx: op.ctx, explaining: how,
 	}
 	cmd, err := explained.command()
-	if err == nil {
-		err = cmd.run(explained)
+	if err != nil {
+		return err
 	}
-	op.reply.Concat(explained.reply.Doc())
-	return err
+	return cmd.run(explained)
 }
 
 // explainStatement explains the search for the documents that a write would change. It changes none.

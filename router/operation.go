@@ -23,7 +23,7 @@ type operation struct {
 	connection *connection
 	request    *wire.Request
 	started    time.Time
-	reply      document.Builder
+	reply      *document.Builder
 	progress   dispatch.Progress
 	explaining rpc.Task_Explain
 
@@ -38,9 +38,9 @@ var errTimeLimit = dberr.New(dberr.MaxTimeMSExpired, "operation exceeded time li
 
 func (op *operation) kill(cause error) { (*op.life.Load())(cause) }
 
-// run runs a command and returns its reply.
-func (c *connection) run(request *wire.Request) document.Doc {
-	op := &operation{Server: c.server, id: c.server.lastOp.Add(1), connection: c, request: request, started: time.Now()}
+// run runs a command and returns its reply, which it builds in the given builder.
+func (c *connection) run(request *wire.Request, reply *document.Builder) document.Doc {
+	op := &operation{Server: c.server, reply: reply, id: c.server.lastOp.Add(1), connection: c, request: request, started: time.Now()}
 	op.name, _ = request.Body.First()
 	op.doc = request.Body
 	var cancel context.CancelCauseFunc

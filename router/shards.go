@@ -145,7 +145,7 @@ func clusterStatus(op *operation) error {
 	if err != nil {
 		return err
 	}
-	b := &op.reply
+	b := op.reply
 	b.Str("cluster", d.Cluster).Add("configServers", textArray(d.ConfigServers)).
 		Bool("balancerStopped", d.Settings.BalancerStopped).Int("chunkSize", d.Settings.ChunkSize).OpenArray("shards")
 	for _, shard := range d.Shards {

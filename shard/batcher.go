@@ -36,14 +36,14 @@ func (b *batcher) add(row mrengine.Row) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// A batch is sent only when another row follows, so the last rows travel with DONE.
-	if size := len(b.batch.Rows); b.rowsLeft == 0 || size >= batchBytes {
+	if sent := b.batch.Rows; b.rowsLeft == 0 || len(sent) >= batchBytes {
 		if err := b.send(rpc.Batch_ON_REQUEST); err != nil {
 			return err
 		}
 		if _, err := b.stream.Recv(); err != nil {
 			return err
 		}
-		b.rowsLeft, b.batch.Rows = -1, make([]byte, 0, min(size, batchBytes)+batchBytes/16)
+		b.rowsLeft, b.batch.Rows = -1, sent[:0]
 	}
 	b.rowsLeft--
 	b.batch.Rows = rpc.AppendRow(b.batch.Rows, row.Key, row.Doc)

@@ -17,7 +17,7 @@ const buildRun = 1 << 15
 
 // BuildIndexes implements rpc.ShardServer. Writes have maintained the indexes
 // since they were defined, so what is left is to visit every older document
-// under its latch.
+// while no writer can change it.
 func (s *Server) BuildIndexes(ctx context.Context, c *rpc.CollectionID) (*rpc.Empty, error) {
 	d, err := s.draft(ctx, c.Id)
 	if err != nil {
@@ -63,24 +63,24 @@ func (d *draft) indexRun(ctx context.Context, ranges keyspace.Set) (end []byte, 
 		end = bytes.Clone(key)
 		return errEnough
 	}
-	latched := 0
+	counted := 0
 	err = untilEnough(d.scanPrimary(ctx, d.reader, ranges, false, func(key []byte, _ document.Doc) error {
-		if latched++; latched > buildRun || d.latch(d.documents, key, true) != nil {
+		if counted++; counted > buildRun {
 			return stopAt(key)
 		}
 		return nil
 	}))
+	if err == nil {
+		err = d.latches.takeRange(ctx, d.documents, keyspace.Range{Start: ranges[0].Start, End: end})
+	}
 	if err != nil {
 		return nil, err
 	}
 
-	// Only now can the documents be read. One that has appeared meanwhile has its entries already.
-	var changes []change
+	// Only now can the documents be read.
+	var unverified []change
 	size := 0
 	err = untilEnough(d.scanPrimary(ctx, d.reader, ranges.Intersect(keyspace.Set{{End: end}}), false, func(key []byte, doc document.Doc) error {
-		if !d.latches.holds(d.documents, key) {
-			return nil
-		}
 		if size >= entryBatchBytes {
 			return stopAt(key)
 		}
@@ -91,11 +91,12 @@ func (d *draft) indexRun(ctx context.Context, ranges keyspace.Set) (end []byte, 
 		for _, e := range c.added {
 			size += len(e.key)
 		}
-		if c.key, c.doc = nil, nil; slices.ContainsFunc(c.added, func(e entry) bool { return e.index.Unique }) {
+		if slices.ContainsFunc(c.added, func(e entry) bool { return e.index.Unique }) {
 			c.key, c.doc = bytes.Clone(key), doc.Clone()
-			size += len(doc)
+			unverified, size = append(unverified, c), size+len(doc)
+		} else {
+			d.stageEntries(c)
 		}
-		changes = append(changes, c)
 		return err
 	}))
 	if err != nil {
@@ -103,7 +104,7 @@ func (d *draft) indexRun(ctx context.Context, ranges keyspace.Set) (end []byte, 
 	}
 	v := verifier{draft: d}
 	defer v.close()
-	for _, c := range changes {
+	for _, c := range unverified {
 		if err := v.verify(c); err != nil {
 			return nil, err
 		}

@@ -102,5 +102,10 @@ func (a application) sweep(sweep *stored.Sweep) error {
 	a.batch.RemoveRange(c.documents.bounds(stretch[0]))
 	state := c.CloneVT()
 	state.Garbage = rpc.RangesOf(garbage.Subtract(stretch))
-	return a.replace(state, c.chunks)
+	after, err := a.store(state, c.chunks)
+	if err == nil {
+		a.commit() // nobody reads garbage, so this large commit need not hold readers up
+		a.publish(func() { a.collections[c.Id] = after })
+	}
+	return err
 }

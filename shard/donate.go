@@ -102,14 +102,12 @@ func (d *donation) addDocument(key []byte, doc document.Doc) error {
 	if len(d.pending.Rows) < draftBytes {
 		return nil
 	}
-	err := d.send()
-	d.pending.Rows = make([]byte, 0, draftBytes+draftBytes/8)
-	return err
+	return d.send()
 }
 
 func (d *donation) send() error {
 	full := d.pending
-	d.pending = &rpc.Donation{}
+	d.pending = &rpc.Donation{Rows: full.Rows[:0]}
 	return d.stream.Send(full)
 }
 

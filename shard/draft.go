@@ -63,7 +63,7 @@ func (s *Server) draft(ctx context.Context, id uint64) (*draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &draft{server: s, term: term, latches: holder{table: s.latches}}
+	d := &draft{server: s, term: term, latches: holder{table: s.latches, collection: id}}
 	if d.collection, _ = s.machine.collection(id); !d.isDefined() {
 		return nil, errStale
 	}

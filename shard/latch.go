@@ -1,9 +1,13 @@
 package shard
 
 import (
+	"bytes"
 	"context"
 	"hash/maphash"
+	"slices"
 	"sync"
+
+	"github.com/tranchedb/tranche/internal/keyspace"
 )
 
 // latches give a writer sole use of keys from when it reads them until its
@@ -14,6 +18,14 @@ type latches struct {
 	seed maphash.Seed
 	mu   sync.Mutex
 	held map[uint64]*holder
+	// ranges are latched whole, for index builds.
+	ranges []rangeLatch
+}
+
+type rangeLatch struct {
+	space  space
+	keys   keyspace.Range
+	holder *holder
 }
 
 func newLatches() *latches {
@@ -22,10 +34,12 @@ func newLatches() *latches {
 
 // A holder is one writer's set of latches.
 type holder struct {
-	table    *latches
-	keys     []uint64
-	released chan struct{} // made by the first waiter, under the table's lock
-	blocker  chan struct{} // closed when the latch that was last refused may be free
+	table      *latches
+	collection uint64
+	keys       []uint64
+	hasRange   bool
+	released   chan struct{} // made by the first waiter, under the table's lock
+	blocker    chan struct{} // closed when the latch that was last refused may be free
 }
 
 type latchResult int
@@ -42,30 +56,54 @@ func (h *holder) try(s space, key []byte) latchResult {
 	hash := t.hash(s, key)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch other := t.held[hash]; other {
+	other := t.held[hash]
+	for _, r := range t.ranges {
+		if r.holder != h && bytes.Equal(r.space, s) && r.keys.Contains(key) {
+			other = r.holder
+		}
+	}
+	switch other {
 	case nil:
 		t.held[hash], h.keys = h, append(h.keys, hash)
 		return latchTaken
 	case h:
 		return latchOwn
 	default:
-		if other.released == nil {
-			other.released = make(chan struct{})
-		}
-		h.blocker = other.released
+		h.blocker = other.releasedLocked()
 		return latchBusy
 	}
 }
 
-func (t *latches) hash(s space, key []byte) uint64 {
-	return maphash.Bytes(t.seed, key) ^ maphash.Bytes(t.seed, s)*31
+func (h *holder) releasedLocked() chan struct{} {
+	if h.released == nil {
+		h.released = make(chan struct{})
+	}
+	return h.released
 }
 
-func (h *holder) holds(s space, key []byte) bool {
-	hash := h.table.hash(s, key)
-	h.table.mu.Lock()
-	defer h.table.mu.Unlock()
-	return h.table.held[hash] == h
+// takeRange latches every key of a range, for a holder that has none. It keeps
+// new writers out, and waits for all of the collection's that hold any latch,
+// since their keys are not known.
+func (h *holder) takeRange(ctx context.Context, s space, keys keyspace.Range) error {
+	t, earlier := h.table, map[chan struct{}]bool{}
+	t.mu.Lock()
+	for _, other := range t.held {
+		if other.collection == h.collection {
+			earlier[other.releasedLocked()] = true
+		}
+	}
+	t.ranges, h.hasRange = append(t.ranges, rangeLatch{s, keys, h}), true
+	t.mu.Unlock()
+	for h.blocker = range earlier {
+		if err := h.wait(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *latches) hash(s space, key []byte) uint64 {
+	return maphash.Bytes(t.seed, key) ^ maphash.Bytes(t.seed, s)*31
 }
 
 // wait returns when the latch that was last refused is worth trying again.
@@ -81,13 +119,16 @@ func (h *holder) wait(ctx context.Context) error {
 }
 
 func (h *holder) release() {
-	if len(h.keys) == 0 {
+	if len(h.keys) == 0 && !h.hasRange {
 		return
 	}
 	h.table.mu.Lock()
 	defer h.table.mu.Unlock()
 	for _, hash := range h.keys {
 		delete(h.table.held, hash)
+	}
+	if h.hasRange {
+		h.table.ranges, h.hasRange = slices.DeleteFunc(h.table.ranges, func(r rangeLatch) bool { return r.holder == h }), false
 	}
 	if h.keys = h.keys[:0]; h.released != nil {
 		close(h.released)

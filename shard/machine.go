@@ -161,9 +161,21 @@ func (m *machine) Apply(e replica.Entry, _ pebble.Reader, b *pebble.Batch, commi
 
 // replace commits the entry along with the collection's new state and chunks.
 func (a application) replace(state *stored.Collection, chunks []*chunk) error {
+	after, err := a.store(state, chunks)
+	if err == nil {
+		a.publish(func() {
+			a.commit()
+			a.collections[state.Id] = after
+		})
+	}
+	return err
+}
+
+// store adds the collection's new state and chunks to the entry's batch.
+func (a application) store(state *stored.Collection, chunks []*chunk) (*collection, error) {
 	after, err := newCollection(state, chunks, a.before.schema)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	a.batch.Put(spaceOf(tagCollection, state.Id), state)
 	old := a.before.chunks
@@ -181,11 +193,7 @@ func (a application) replace(state *stored.Collection, chunks []*chunk) error {
 	for _, ch := range old {
 		a.batch.Remove(a.chunkKey(ch))
 	}
-	a.publish(func() {
-		a.commit()
-		a.collections[state.Id] = after
-	})
-	return nil
+	return after, nil
 }
 
 func (a application) chunkKey(ch *chunk) []byte {

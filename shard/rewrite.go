@@ -98,7 +98,7 @@ func (o *outbox) share(ctx context.Context, records [][]byte) error {
 	o.write.Records = records
 	for retry := (rpc.Backoff{}); ; {
 		// Another shard's documents may make an index multikey at the same moment.
-		if _, err := o.to.Write(ctx, o.write); !dberr.Is(err, dberr.StaleConfig) || retry.Wait(ctx) != nil {
+		if _, err := o.to.Write(ctx, o.write, nil); !dberr.Is(err, dberr.StaleConfig) || retry.Wait(ctx) != nil {
 			return err
 		}
 	}
@@ -110,7 +110,7 @@ func (o *outbox) flush(ctx context.Context) error {
 	}
 	var retry rpc.Backoff
 	for o.write.Txn++; ; {
-		written, err := o.to.Write(ctx, o.write)
+		written, err := o.to.Write(ctx, o.write, nil)
 		overtaken := dberr.Is(err, dberr.TransactionTooOld) // an earlier call got past this batch
 		if err != nil && !overtaken {
 			return err

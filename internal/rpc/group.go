@@ -19,6 +19,8 @@ const (
 	Patience = 20 * time.Second
 	// watchInterval is how long a leader may be silent before the other members are asked about it.
 	watchInterval = 300 * time.Millisecond
+	// askAfterFailures attempts take a third of a second at first, and then half of one.
+	askAfterFailures = 12
 )
 
 // Group calls the leader of a Raft group, following it from member to member.
@@ -124,7 +126,7 @@ func (g *Group) name() string {
 // until it gets an answer. So f must be safe to repeat.
 func (g *Group) Call(ctx context.Context, f func(ctx context.Context, conn *grpc.ClientConn) error) error {
 	ctx = g.addressed(ctx)
-	return g.follow(ctx, func(p *peer) error { return f(ctx, p.conn) })
+	return g.follow(ctx, nil, func(p *peer) error { return f(ctx, p.conn) })
 }
 
 // CallMember runs f once against the given member.
@@ -136,18 +138,22 @@ func (g *Group) CallMember(ctx context.Context, address string, f func(ctx conte
 	return FromStatus(f(g.addressed(ctx), p.conn))
 }
 
-func (g *Group) follow(ctx context.Context, attempt func(*peer) error) error {
+// ErrObsolete ends a call whose caller has found out that it no longer needs this group.
+var ErrObsolete = errors.New("the request is no longer meant for this shard")
+
+// follow makes attempts until one reaches the leader. While none does, it asks obsolete, if there is one, now and then.
+func (g *Group) follow(ctx context.Context, obsolete func() bool, attempt func(*peer) error) error {
 	g.waiting.Add(1)
 	defer g.waiting.Add(-1)
 	var retry Backoff
-	for {
+	for failures := 1; ; failures++ {
 		p, err := g.peerAt("")
 		if err != nil {
 			return err
 		}
 		err = FromStatus(attempt(p))
 		redirect, ok := errors.AsType[*Redirect](err)
-		if !ok && dberr.Is(err, dberr.HostUnreachable) && g.hasOthers() { // something else has that address now
+		if !ok && dberr.Is(err, dberr.HostUnreachable) && (g.hasOthers() || obsolete != nil) { // something else has that address now
 			redirect, ok = &Redirect{Cause: err}, true
 		}
 		if !ok {
@@ -155,6 +161,9 @@ func (g *Group) follow(ctx context.Context, attempt func(*peer) error) error {
 			return err
 		}
 		g.moveOn(p.address, redirect.Leader)
+		if failures%askAfterFailures == 0 && obsolete != nil && obsolete() {
+			return ErrObsolete
+		}
 		if err := retry.Wait(ctx); errors.Is(err, ErrOutOfPatience) {
 			return dberr.New(dberr.HostUnreachable, "cannot reach %s at %s: %v", g.name(), p.address, redirect)
 		} else if err != nil {

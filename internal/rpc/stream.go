@@ -22,9 +22,12 @@ type Stream struct {
 // Exchange sends request to the shard's leader and returns the first
 // response, along with the stream for any that follow. The stream lives until
 // ctx ends or the caller finishes with Release or Abandon.
-func (g *Group) Exchange(ctx context.Context, request *Request) (s *Stream, response *Response, err error) {
+//
+// While no leader can be reached, obsolete is asked whether to give up with
+// ErrObsolete. It may be nil.
+func (g *Group) Exchange(ctx context.Context, request *Request, obsolete func() bool) (s *Stream, response *Response, err error) {
 	attempts := 0
-	err = g.follow(ctx, func(p *peer) error {
+	err = g.follow(ctx, obsolete, func(p *peer) error {
 		attempts++
 		if s, err = p.borrow(ctx, g); err != nil {
 			return err
@@ -49,9 +52,12 @@ func (g *Group) Exchange(ctx context.Context, request *Request) (s *Stream, resp
 	return s, response, nil
 }
 
-// Write sends a write to the shard's leader.
-func (g *Group) Write(ctx context.Context, write *Write) (*Written, error) {
-	s, response, err := g.Exchange(ctx, &Request{Write: write})
+// Write is Exchange for a write. If that is obsolete, the answer mentions nothing.
+func (g *Group) Write(ctx context.Context, write *Write, obsolete func() bool) (*Written, error) {
+	s, response, err := g.Exchange(ctx, &Request{Write: write}, obsolete)
+	if errors.Is(err, ErrObsolete) {
+		return &Written{Repeated: true}, nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -113,11 +113,13 @@ func Dial(address string) (*grpc.ClientConn, error) {
 }
 
 type message interface {
-	MarshalVT() ([]byte, error)
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
 	UnmarshalVTUnsafe([]byte) error
 }
 
 // codec decodes a message so that its fields point into one buffer of its own.
+// It has encoded a message when Send returns, so a sender may then reuse its buffers.
 type codec struct{}
 
 func (codec) Name() string { return "proto" }
@@ -127,8 +129,15 @@ func (codec) Marshal(v any) (mem.BufferSlice, error) {
 	if !ok {
 		return nil, fmt.Errorf("cannot encode %T", v)
 	}
-	data, err := m.MarshalVT()
-	return mem.BufferSlice{mem.SliceBuffer(data)}, err
+	size := m.SizeVT()
+	if mem.IsBelowBufferPoolingThreshold(size) {
+		data := make([]byte, size)
+		_, err := m.MarshalToSizedBufferVT(data)
+		return mem.BufferSlice{mem.SliceBuffer(data)}, err
+	}
+	data := mem.DefaultBufferPool().Get(size)
+	_, err := m.MarshalToSizedBufferVT(*data)
+	return mem.BufferSlice{mem.NewBuffer(data, mem.DefaultBufferPool())}, err
 }
 
 func (codec) Unmarshal(data mem.BufferSlice, v any) error {

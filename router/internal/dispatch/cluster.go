@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
@@ -154,12 +155,17 @@ func (c *Cluster) refresh(ctx context.Context, stale *Route, retry *rpc.Backoff)
 	return c.Fresh(ctx, stale.Namespace)
 }
 
-// checkReach forgets a route whose shard cannot be reached, since the shard may have been removed or moved.
-func (c *Cluster) checkReach(route *Route, err error) error {
-	if dberr.Is(err, dberr.HostUnreachable) {
-		c.Forget(route.Namespace)
+// hasLeft returns a test of whether a shard that cannot be reached has nothing
+// of a collection any more, as when it was drained and shut down. Asking also
+// brings the shard's present addresses.
+func (c *Cluster) hasLeft(ctx context.Context, route *Route, shard string) func() bool {
+	return func() bool {
+		const patience = 200 * time.Millisecond // the config servers may be down too, and the shard only electing
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		now, err := c.Fresh(ctx, route.Namespace)
+		return err == nil && (now == nil || now.Id != route.Id || now.shards[shard] == nil)
 	}
-	return err
 }
 
 // collation returns the collation that a request has on a route, which may be nil.

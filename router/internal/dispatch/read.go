@@ -95,7 +95,7 @@ func (s *scan) open(ctx context.Context, route *Route, ranges keyspace.Set) (tas
 			started[i] = &task{scan: s, route: route, shard: share.Shard, ranges: share.Ranges}
 			started[i].ctx, started[i].cancel = context.WithCancel(ctx)
 		}
-		err = s.cluster.checkReach(route, together(started, (*task).start))
+		err = together(started, (*task).start)
 		ranges = nil
 		for _, t := range started {
 			if ranges = append(ranges, t.notMine...); len(t.ranges) > 0 {

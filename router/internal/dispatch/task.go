@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"github.com/tranchedb/tranche/internal/dberr"
@@ -33,7 +34,11 @@ type task struct {
 func (t *task) start() error {
 	request := t.template.CloneVT()
 	request.Ranges = rpc.RangesOf(t.ranges)
-	stream, response, err := t.route.shards[t.shard].Exchange(t.ctx, &rpc.Request{Task: request})
+	stream, response, err := t.route.shards[t.shard].Exchange(t.ctx, &rpc.Request{Task: request}, t.cluster.hasLeft(t.ctx, t.route, t.shard))
+	if errors.Is(err, rpc.ErrObsolete) {
+		t.ranges, t.notMine = nil, t.ranges
+		return nil
+	}
 	if err != nil {
 		return err
 	}

@@ -139,8 +139,8 @@ func (d *delivery) admits(r round, shard string) bool {
 
 func (d *delivery) send(r round) error {
 	send := func(p *parcel) (err error) {
-		p.written, err = d.route.shards[p.shard].Write(d.ctx, p.write)
-		return d.checkReach(d.route, err)
+		p.written, err = d.route.shards[p.shard].Write(d.ctx, p.write, d.hasLeft(d.ctx, d.route, p.shard))
+		return err
 	}
 	if len(r) == 1 {
 		return send(&r[0])
