@@ -138,6 +138,19 @@ func (g *group) leader(ctx context.Context, not *testbed.Process) (*testbed.Proc
 	}
 }
 
+func (g *group) awaitVoters(ctx context.Context) error {
+	for {
+		for _, status := range g.direct.Survey(ctx) {
+			if status.GetLeading() && int(status.Voters) == len(g.members) {
+				return nil
+			}
+		}
+		if rpc.Sleep(ctx, 25*time.Millisecond) != nil {
+			return fmt.Errorf("%s does not get all its voters back", g.name)
+		}
+	}
+}
+
 func (g *group) others(than ...*testbed.Process) []*testbed.Process {
 	return slices.DeleteFunc(slices.Clone(g.members), func(p *testbed.Process) bool { return slices.Contains(than, p) })
 }

@@ -44,10 +44,34 @@ var scanKinds = map[string]func(*client) error{
 	},
 	"mapReduce": func(c *client) error {
 		var reply struct{ Results []teamTotal }
-		err := c.via(c.either).Database().RunCommand(c.ctx, ordered("mapReduce", c.workload, "out", bson.M{"inline": 1},
-			"map", "function() { emit(this.team, this.amount) }", "reduce", "function(key, values) { return Array.sum(values) }")).Decode(&reply)
+		err := c.via(c.either).Database().RunCommand(c.ctx, teamJob(c, bson.M{"inline": 1})).Decode(&reply)
 		return expectTotals(reply.Results, err)
 	},
+	"job cursor": func(c *client) error {
+		cursor, err := c.via(c.steady).Database().RunCommandCursor(c.ctx, append(teamJob(c, bson.M{"inline": 1}), bson.E{Key: "cursor", Value: bson.M{"batchSize": 1}}))
+		return expectTotals(drain[teamTotal](c.ctx, cursor, err))
+	},
+	"backward cursor": func(c *client) error { return readSlowly(c, options.Find().SetHint(bson.M{"$natural": -1}), false) },
+	"blocking sort":   func(c *client) error { return readSlowly(c, options.Find().SetSort(bson.M{"amount": 1}), true) },
+	"distinct": func(c *client) error {
+		var amounts []int
+		err := c.via(c.either).Distinct(c.ctx, "amount", bson.M{}).Decode(&amounts)
+		return expectCount(int64(len(amounts)), scannedDocs, err)
+	},
+	"join and union of a view": func(c *client) error {
+		cursor, err := c.collection(c.steady, "view").Aggregate(c.ctx, bson.A{
+			bson.M{"$lookup": bson.M{"from": c.workload, "localField": "_id", "foreignField": "_id", "as": "twin"}},
+			bson.M{"$unwind": "$twin"}, bson.M{"$unionWith": c.workload},
+			bson.M{"$group": bson.M{"_id": "$team", "twice": bson.M{"$sum": "$amount"}}},
+			bson.M{"$project": bson.M{"value": bson.M{"$divide": bson.A{"$twice", 2}}}},
+		})
+		return expectTotals(drain[teamTotal](c.ctx, cursor, err))
+	},
+}
+
+func teamJob(c *client, out bson.M) bson.D {
+	return ordered("mapReduce", c.workload, "out", out,
+		"map", "function() { emit(this.team, this.amount) }", "reduce", "function(key, values) { return Array.sum(values) }")
 }
 
 func newScans(c *client) (behaviour, error) {
@@ -56,6 +80,9 @@ func newScans(c *client) (behaviour, error) {
 	})
 	if err == nil {
 		_, err = c.via(c.steady).Indexes().CreateOne(c.ctx, mongo.IndexModel{Keys: bson.M{"rank": 1}})
+	}
+	if err == nil {
+		err = c.via(c.steady).Database().CreateView(c.ctx, "view", c.workload, bson.A{bson.M{"$unset": "pad"}})
 	}
 	return scans{}, err
 }
@@ -117,12 +144,17 @@ type teamTotal struct {
 	Value int
 }
 
-func expectTotals(totals []teamTotal, err error) error {
+func teamTotals() []teamTotal {
 	want := make([]teamTotal, scannedTeams)
 	for i := range scannedDocs {
 		team := i % scannedTeams
 		want[team] = teamTotal{team, want[team].Value + i + 1}
 	}
+	return want
+}
+
+func expectTotals(totals []teamTotal, err error) error {
+	want := teamTotals()
 	slices.SortFunc(totals, func(a, b teamTotal) int { return a.Team - b.Team })
 	if err == nil && !slices.Equal(totals, want) {
 		return fmt.Errorf("the totals are %v, not %v", totals, want)

@@ -30,7 +30,11 @@ func staged(play func(s *strike, name string) error) func(*strike) error {
 		if admin(s.ctx, s.steady, "moveChunk", s.namespace(name), "find", bson.M{"_id": 0}, "to", s.group.name).Err() != nil {
 			s.count("fault", "staged on another shard") // which proves less, but does no harm
 		}
-		if s.victim, err = s.group.leader(s.ctx, nil); err != nil {
+		// A play waits for the other members to carry on without the victim, so they must both have their votes.
+		if err = s.group.awaitVoters(s.ctx); err == nil {
+			s.victim, err = s.group.leader(s.ctx, nil)
+		}
+		if err != nil {
 			return err
 		}
 		return tolerate(play(s, name))

@@ -214,9 +214,15 @@ func (m *Member) Members() []string {
 // Status implements rpc.MemberServer.
 func (m *Member) Status(context.Context, *rpc.Empty) (*rpc.MemberStatus, error) {
 	id, status := m.identity(), m.group.Status()
+	var voters int32
+	for _, member := range status.Members {
+		if member.Voter && member.Reachable {
+			voters++
+		}
+	}
 	return &rpc.MemberStatus{
 		Cluster: id.Cluster, Role: id.Role, Name: id.Name, Members: m.Members(),
-		Leading: status.Leader == m.config.Address, Term: uint64(status.Term),
+		Leading: status.Leader == m.config.Address, Term: uint64(status.Term), Voters: voters,
 	}, nil
 }
 

@@ -108,8 +108,10 @@ type MemberStatus struct {
 	Name    string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Members []string               `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
 	// Whether this member leads, and in which term.
-	Leading       bool   `protobuf:"varint,5,opt,name=leading,proto3" json:"leading,omitempty"`
-	Term          uint64 `protobuf:"varint,6,opt,name=term,proto3" json:"term,omitempty"`
+	Leading bool   `protobuf:"varint,5,opt,name=leading,proto3" json:"leading,omitempty"`
+	Term    uint64 `protobuf:"varint,6,opt,name=term,proto3" json:"term,omitempty"`
+	// How many voting members it is in touch with, itself included.
+	Voters        int32 `protobuf:"varint,7,opt,name=voters,proto3" json:"voters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -182,6 +184,13 @@ func (x *MemberStatus) GetLeading() bool {
 func (x *MemberStatus) GetTerm() uint64 {
 	if x != nil {
 		return x.Term
+	}
+	return 0
+}
+
+func (x *MemberStatus) GetVoters() int32 {
+	if x != nil {
+		return x.Voters
 	}
 	return 0
 }
@@ -404,14 +413,15 @@ const file_internal_rpc_member_proto_rawDesc = "" +
 	"\x19internal/rpc/member.proto\x12\vtranche.rpc\"\a\n" +
 	"\x05Empty\")\n" +
 	"\rMemberAddress\x12\x18\n" +
-	"\aaddress\x18\x01 \x01(\tR\aaddress\"\x98\x01\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\"\xb0\x01\n" +
 	"\fMemberStatus\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x18\n" +
 	"\amembers\x18\x04 \x03(\tR\amembers\x12\x18\n" +
 	"\aleading\x18\x05 \x01(\bR\aleading\x12\x12\n" +
-	"\x04term\x18\x06 \x01(\x04R\x04term\"g\n" +
+	"\x04term\x18\x06 \x01(\x04R\x04term\x12\x16\n" +
+	"\x06voters\x18\a \x01(\x05R\x06voters\"g\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +

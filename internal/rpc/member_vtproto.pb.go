@@ -63,6 +63,7 @@ func (m *MemberStatus) CloneVT() *MemberStatus {
 	r.Name = m.Name
 	r.Leading = m.Leading
 	r.Term = m.Term
+	r.Voters = m.Voters
 	if rhs := m.Members; rhs != nil {
 		tmpContainer := make([]string, len(rhs))
 		copy(tmpContainer, rhs)
@@ -265,6 +266,11 @@ func (m *MemberStatus) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Voters != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Voters))
+		i--
+		dAtA[i] = 0x38
 	}
 	if m.Term != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Term))
@@ -549,6 +555,9 @@ func (m *MemberStatus) SizeVT() (n int) {
 	}
 	if m.Term != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Term))
+	}
+	if m.Voters != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Voters))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -969,6 +978,25 @@ func (m *MemberStatus) UnmarshalVTUnsafe(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.Term |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Voters", wireType)
+			}
+			m.Voters = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Voters |= int32(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
