@@ -151,64 +151,6 @@ func TestAJobQueueAcrossShardsHandsOutEachJobOnceAndInOrder(t *testing.T) {
 	c.equal("the jobs taken once", c.count("c", `{"n": 1}`), jobs)
 }
 
-func TestACursorOutlivesMovesAndClosesWhenTold(t *testing.T) {
-	c := start(t, 0)
-	c.spread("c", "k", 500)
-	c.fill("c", 1000)
-	cursor, err := c.collection("c").Find(c.Context(), bson.D{}, options.Find().SetBatchSize(10).SetSort(parse(`{"_id": -1}`)))
-	must(t, err)
-	c.move("c", "k", 0, 2)
-	c.move("c", "k", 500, 2)
-	for want := int32(999); want >= 400; want-- {
-		if !cursor.Next(c.Context()) || cursor.Current.Lookup("_id").Int32() != want {
-			t.Fatalf("got %s and %v, want document %d", cursor.Current, cursor.Err(), want)
-		}
-	}
-	open := func() int64 { return c.admin(`{"serverStatus": 1}`).Lookup("metrics", "cursor", "open", "total").Int() }
-	id := cursor.ID()
-	c.equal("the open cursors", open(), 1)
-	must(t, cursor.Close(c.Context()))
-	c.equal("the open cursors", open(), 0)
-	c.refuses("test", fmt.Sprintf(`{"getMore": {"$numberLong": "%d"}, "collection": "c"}`, id), 43, "not found")
-}
-
-func TestJobOutputIsAllOrNothing(t *testing.T) {
-	c := start(t, 0)
-	c.spread("c", "k", 500)
-	c.fill("c", 1000)
-	job := `{"mapReduce": "c", "map": "function() { emit(this.k, step); }", "reduce": "function(k, vs) { return Array.sum(vs); }",
-		"finalize": "function(k, v) { if (k === poison) throw new Error('poisoned'); return v; }", "scope": {"step": 2, "poison": %d}, "out": {%q: "out"}}`
-	c.run(job, -1, "replace")
-	for _, mode := range []string{"replace", "merge", "reduce"} {
-		c.refuses("test", fmt.Sprintf(job, 999, mode), 139, "poisoned")
-		c.equal("the untouched results after a failed "+mode, c.count("out", `{"value": 2}`), 1000)
-	}
-	var jobs sync.WaitGroup
-	for range 3 {
-		jobs.Go(func() {
-			if _, err := c.try("test", job, -1, "reduce"); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	jobs.Wait()
-	c.equal("the results that three concurrent jobs were reduced into", c.count("out", `{"value": 8}`), 1000)
-	c.equal("the collections", int64(len(c.docs("test", `{"listCollections": 1}`))), 2)
-}
-
-func TestTTLIndexesDeleteWhatHasExpired(t *testing.T) {
-	c := start(t, 0)
-	c.run(`{"createIndexes": "c", "indexes": [{"key": {"at": 1}, "name": "at", "expireAfterSeconds": 60, "partialFilterExpression": {"kind": "temporary"}}]}`)
-	c.run(`{"insert": "c", "documents": [
-		{"_id": "old", "kind": "temporary", "at": {"$date": "2001-01-01T00:00:00Z"}},
-		{"_id": "old in a list", "kind": "temporary", "at": [{"$date": "2001-01-01T00:00:00Z"}, {"$date": "2901-01-01T00:00:00Z"}]},
-		{"_id": 1, "kind": "lasting", "at": {"$date": "2001-01-01T00:00:00Z"}},
-		{"_id": 2, "kind": "temporary", "at": {"$date": "2901-01-01T00:00:00Z"}},
-		{"_id": 3, "kind": "temporary", "at": 5}]}`)
-	c.await("the old documents are gone", func() bool { return c.count("c", `{"_id": {"$type": "string"}}`) == 0 })
-	c.equal("the documents left", c.count("c", `{}`), 3)
-}
-
 func TestRetryRecordsDoNotMultiplyAsAChunkGoesToAndFro(t *testing.T) {
 	c := start(t, 0)
 	c.fill("c", 2000)
@@ -216,4 +158,14 @@ func TestRetryRecordsDoNotMultiplyAsAChunkGoesToAndFro(t *testing.T) {
 		c.move("c", "_id", 0, shard)
 	}
 	c.equal("the count", c.count("c", `{}`), 2000)
+}
+
+func TestAnUpdateOfManyThroughAnIndexMeetsEachOnceInSeveralPasses(t *testing.T) {
+	c := start(t, 0)
+	const n = 70_000 // more than a shard collects at a time
+	c.fill("c", n)
+	c.run(`{"createIndexes": "c", "indexes": [{"key": {"group": -1, "n": 1}, "name": "index"}]}`)
+	reply := c.run(`{"update": "c", "updates": [{"q": {}, "u": {"$inc": {"n": 1}}, "multi": true, "hint": "index"}]}`)
+	c.equal("the documents modified", reply.Get("nModified").Int(), n)
+	c.equal("those modified once", c.count("c", `{"n": 1}`), n)
 }

@@ -199,7 +199,11 @@ func listCollections(op *operation) error {
 
 func listDatabases(op *operation) error {
 	filter, nameOnly := op.object("filter"), op.flag("nameOnly")
-	d, err := op.describe(&rpc.DescribeRequest{Usage: !nameOnly})
+	describe := op.measure
+	if nameOnly {
+		describe = func(scope string) (*rpc.Description, error) { return op.describe(&rpc.DescribeRequest{Scope: scope}) }
+	}
+	d, err := describe("")
 	if err != nil {
 		return err
 	}

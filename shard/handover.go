@@ -70,7 +70,7 @@ func (v *view) exportRecords(ctx context.Context, sessions []string, pass passag
 		exported = nil
 		err := eachRecord(ctx, v.snapshot, []byte(id), func(record *stored.Record, outcomes []*stored.Outcome) error {
 			if exported == nil {
-				exported = &stored.Record{Session: []byte(id), Txn: record.Txn, LastStatement: record.LastStatement}
+				exported = &stored.Record{Session: []byte(id), Txn: record.Txn, LastStatement: record.LastStatement, Written: record.Written}
 			}
 			for _, o := range outcomes {
 				if passed := pass(o); passed != nil && record.Collection == v.Id {

@@ -167,6 +167,20 @@ func TestWritesDuringASplitAreCountedOnTheirSide(t *testing.T) {
 	}
 }
 
+func TestRetryRecordsExpireByTheirOwnAgeWhereverTheyHaveGone(t *testing.T) {
+	r := newRig(t)
+	write := r.evaluate()
+	write.GetWrite().Records = []*stored.Record{{Session: []byte("old"), Written: 100}, {Session: []byte("new"), Written: 300}}
+	r.ok(r.apply(write))
+	r.ok(r.apply(&stored.Entry{Command: &stored.Entry_ExpireBefore{ExpireBefore: 200}}))
+	for range 2 {
+		if ids := r.sessions.ids(); len(ids) != 1 || ids[0] != "new" {
+			t.Errorf("the sessions are %q", ids)
+		}
+		r.ok(r.Load(r.db))
+	}
+}
+
 func TestTheStoredLayoutIsFrozen(t *testing.T) {
 	schema, err := catalog.NewSchema(&catalog.Collection{Key: document.MustParseJSON(`{"k": 1}`), Indexes: []*catalog.Index{
 		{Id: 2, Spec: document.MustParseJSON(`{"key": {"a": -1}, "name": "a"}`)},

@@ -86,9 +86,6 @@ func (m *multiWrite) candidates() (keys [][]byte, end []byte, err error) {
 	}
 	end = keyspace.Everything().End
 	err = untilEnough(m.walk(m.ctx, m.reader, p, func(_, key []byte, d document.Doc) error {
-		if bytes.Compare(key, end) >= 0 {
-			return nil
-		}
 		if matches, err := s.filter.Match(d); !matches {
 			return err
 		}
@@ -101,6 +98,7 @@ func (m *multiWrite) candidates() (keys [][]byte, end []byte, err error) {
 		}
 		slices.SortFunc(keys, bytes.Compare) // an index yields keys in any order: keep the lower half
 		keys, end = keys[:maxCandidates/2], keys[maxCandidates/2]
+		p.ranges = p.ranges.Intersect(keyspace.Set{{End: end}})
 		return nil
 	}))
 	slices.SortFunc(keys, bytes.Compare)

@@ -21,16 +21,19 @@ func (s *Server) Report(ctx context.Context, request *rpc.ReportRequest) (*rpc.S
 		size, err := v.store.DB.EstimateDiskUsage(bounds.LowerBound, bounds.UpperBound)
 		return int64(size), err
 	}
-	collections, _ := s.machine.all()
-	only := slices.Sorted(slices.Values(request.Only))
-	for _, c := range collections {
-		if _, wanted := slices.BinarySearch(only, c.Id); !wanted && len(only) > 0 {
+	if len(request.Only) == 0 {
+		collections, _ := s.machine.all()
+		for _, c := range collections {
+			report.Collections = append(report.Collections, c.report())
+		}
+	}
+	for _, id := range slices.Sorted(slices.Values(request.Only)) {
+		c, _ := s.machine.collection(id)
+		if !c.isDefined() {
 			continue
 		}
 		r := c.report()
-		if report.Collections = append(report.Collections, r); len(only) == 0 {
-			continue
-		}
+		report.Collections = append(report.Collections, r)
 		if r.DiskBytes, err = onDisk(c.documents); err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"maps"
@@ -67,9 +68,10 @@ func (s *sessions) record(b member.Batch, records []*stored.Record, now int64) {
 			}
 			state = session{txn: r.Txn}
 		}
-		r.LastStatement, r.Written = max(r.LastStatement, state.lastStatement), now
+		// A record that is handed over keeps its age, or moves would keep every session alive.
+		r.LastStatement, r.Written = max(r.LastStatement, state.lastStatement), max(cmp.Or(r.Written, now), state.written)
 		b.Put(recordKey(r.Session, state.records), r)
-		s.byID[string(r.Session)] = session{r.Txn, state.records + 1, r.LastStatement, now}
+		s.byID[string(r.Session)] = session{r.Txn, state.records + 1, r.LastStatement, r.Written}
 	}
 }
 

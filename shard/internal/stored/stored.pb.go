@@ -388,7 +388,7 @@ type Record struct {
 	LastStatement int32 `protobuf:"varint,4,opt,name=last_statement,json=lastStatement,proto3" json:"last_statement,omitempty"`
 	// An encoded Outcomes, which applying an entry need not read.
 	Outcomes []byte `protobuf:"bytes,5,opt,name=outcomes,proto3" json:"outcomes,omitempty"`
-	// When the record was applied, in Unix seconds.
+	// When the session last wrote, in Unix seconds. Applying a new record sets it.
 	Written       int64 `protobuf:"varint,6,opt,name=written,proto3" json:"written,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
