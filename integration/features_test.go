@@ -82,3 +82,12 @@ func TestCompressedConnectionsCarryTheSameDocuments(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCompilerCanBeSwitchedOff(t *testing.T) {
+	_, c := startDev(t, "--interpret")
+	c.fill("c", 100)
+	c.countPerGroup("c", plainMap, "interpreted", 100)
+	if jobs := c.admin(`{"serverStatus": 1}`).Get("mapReduce").String(); jobs != `{"compiled":0,"interpreted":1}` {
+		t.Errorf("the jobs are %s", jobs)
+	}
+}

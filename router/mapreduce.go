@@ -23,8 +23,12 @@ func mapReduce(op *operation) error {
 		op.fail(dberr.New(dberr.InvalidOptions, "only inline results can be read through a cursor"))
 	}
 	read := op.newRead(op.namespace(), job.Pipeline())
-	return op.read(read, func(plan *mrengine.Plan, rows mrengine.Rows) error {
-		defer op.replyTier(plan)
+	return op.read(read, func(plan *mrengine.Plan, rows mrengine.Rows) (err error) {
+		defer func() {
+			if op.replyTier(plan); err == nil {
+				op.counters.noteJob(plan.Program().Tier())
+			}
+		}()
 		if op.has("cursor") {
 			return op.openCursor(read.Namespace, rows, batchSize)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/script"
 	"github.com/tranchedb/tranche/mrengine"
 )
 
@@ -27,16 +28,25 @@ const (
 var opcounterNames = [...]string{"command", "insert", "query", "update", "delete", "getmore"}
 
 type counters struct {
-	commands                    [len(opcounterNames)]atomic.Int64
-	connections                 atomic.Int64
-	requests, bytesIn, bytesOut atomic.Int64
-	stamps                      atomic.Uint32 // the increments of timestamps
+	commands                      [len(opcounterNames)]atomic.Int64
+	connections                   atomic.Int64
+	requests, bytesIn, bytesOut   atomic.Int64
+	compiledJobs, interpretedJobs atomic.Int64  // that have succeeded
+	stamps                        atomic.Uint32 // the increments of timestamps
 }
 
 func (c *counters) noteRequest(in, out int) {
 	c.requests.Add(1)
 	c.bytesIn.Add(int64(in))
 	c.bytesOut.Add(int64(out))
+}
+
+func (c *counters) noteJob(tier script.Tier) {
+	if tier.Compiled {
+		c.compiledJobs.Add(1)
+	} else {
+		c.interpretedJobs.Add(1)
+	}
 }
 
 func serverStatus(op *operation) error {
@@ -55,6 +65,7 @@ func serverStatus(op *operation) error {
 		OpenObject("network").Int("bytesIn", c.bytesIn.Load()).Int("bytesOut", c.bytesOut.Load()).Int("numRequests", c.requests.Load()).End().
 		OpenObject("mem").Bool("supported", true).Int("resident", (mapped-released)>>20).Int("virtual", mapped>>20).End().
 		OpenObject("metrics").OpenObject("cursor").OpenObject("open").Int("total", int64(op.cursors.count())).End().End().End().
+		OpenObject("mapReduce").Int("compiled", c.compiledJobs.Load()).Int("interpreted", c.interpretedJobs.Load()).End().
 		OpenObject("opcounters")
 	for i, name := range opcounterNames {
 		op.reply.Add(name, document.Int64(c.commands[i].Load()))

@@ -26,7 +26,9 @@ type Config struct {
 	ConfigServers []string
 	// Memory is the budget in bytes for sorts and groups.
 	Memory int64
-	Log    *slog.Logger
+	// Interpret switches the JavaScript compiler off.
+	Interpret bool
+	Log       *slog.Logger
 }
 
 // Server is a running router.
@@ -52,7 +54,7 @@ type Server struct {
 // Start serves clients. It does not wait for the config servers.
 func Start(c Config) *Server {
 	s := &Server{
-		log: c.Log, listener: c.Listener, started: time.Now(), scripts: script.NewHost(script.Options{}),
+		log: c.Log, listener: c.Listener, started: time.Now(), scripts: script.NewHost(script.Options{Interpret: c.Interpret}),
 		connections: map[*connection]struct{}{}, cursors: cursors{open: map[int64]*cursor{}},
 	}
 	s.engine = mrengine.New(mrengine.Options{Scripts: s.scripts, Memory: c.Memory, Spill: s.spill})

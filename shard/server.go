@@ -31,6 +31,8 @@ type Config struct {
 	Name string
 	// Memory is the budget in bytes for the cache, and for sorts and groups.
 	Memory int64
+	// Interpret switches the JavaScript compiler off.
+	Interpret bool
 }
 
 // Server is a running member of a shard.
@@ -58,7 +60,7 @@ func Start(c Config) (*Server, error) {
 	if s.member, err = member.Open(c.Config, rpc.RoleShard, c.Name, storage, s.machine); err != nil {
 		return nil, err
 	}
-	s.scripts = script.NewHost(script.Options{})
+	s.scripts = script.NewHost(script.Options{Interpret: c.Interpret})
 	scratch := s.member.Path("spill")
 	s.engine = mrengine.New(mrengine.Options{Scripts: s.scripts, Memory: c.Memory / 4, Spill: spill.Dir(scratch)})
 	rpc.RegisterShardServer(s.member.Server, s)

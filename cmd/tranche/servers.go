@@ -23,6 +23,10 @@ import (
 
 const memoryUsage = "memory for the cache and for sorts and groups, which spill to disk past it"
 
+func interpretFlag(cmd *cobra.Command, interpret *bool) {
+	cmd.Flags().BoolVar(interpret, "interpret", false, "switch the JavaScript compiler off")
+}
+
 func newLog(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 }
@@ -69,6 +73,7 @@ func devCommand() *cobra.Command {
 	cmd.Flags().IntVar(&config.Shards, "shards", 3, "number of shards; those that the directory already has are always run")
 	cmd.Flags().Var(chunkSize, "chunk-size", "size at which chunks split")
 	cmd.Flags().Var(memory, "memory", memoryUsage)
+	interpretFlag(cmd, &config.Interpret)
 	return cmd
 }
 
@@ -132,6 +137,7 @@ var shardName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 func shardCommand() *cobra.Command {
 	var flags memberFlags
 	var name string
+	var interpret bool
 	memory := memoryFlag(1 << 30)
 	cmd := &cobra.Command{
 		Use: "shard", Short: "Run a member of a shard, which keeps documents and runs jobs on them", Args: cobra.NoArgs,
@@ -144,7 +150,7 @@ func shardCommand() *cobra.Command {
 				return err
 			}
 			budgetHeap(memory.bytes)
-			server, err := shard.Start(shard.Config{Config: config, Name: name, Memory: memory.bytes})
+			server, err := shard.Start(shard.Config{Config: config, Name: name, Memory: memory.bytes, Interpret: interpret})
 			if err != nil {
 				return err
 			}
@@ -154,6 +160,7 @@ func shardCommand() *cobra.Command {
 	flags.register(cmd)
 	cmd.Flags().StringVar(&name, "name", "", "the shard's name, the same on all its members")
 	cmd.Flags().Var(memory, "memory", memoryUsage)
+	interpretFlag(cmd, &interpret)
 	require(cmd, "name")
 	return cmd
 }
@@ -161,6 +168,7 @@ func shardCommand() *cobra.Command {
 func routerCommand() *cobra.Command {
 	var address string
 	var configServers []string
+	var interpret bool
 	memory := memoryFlag(1 << 30)
 	cmd := &cobra.Command{
 		Use: "router", Short: "Run a router, to which MongoDB drivers connect", Args: cobra.NoArgs,
@@ -173,13 +181,16 @@ func routerCommand() *cobra.Command {
 				return err
 			}
 			budgetHeap(memory.bytes)
-			server := router.Start(router.Config{Listener: listener, ConfigServers: configServers, Memory: memory.bytes / 2, Log: newLog(cmd)})
+			server := router.Start(router.Config{
+				Listener: listener, ConfigServers: configServers, Memory: memory.bytes / 2, Interpret: interpret, Log: newLog(cmd),
+			})
 			return serve(cmd, server, "The router is ready at mongodb://%s", server.Address())
 		},
 	}
 	cmd.Flags().StringVar(&address, "listen", "", "address for clients, as HOST:PORT")
 	cmd.Flags().StringSliceVar(&configServers, "config", nil, "addresses of the config servers")
 	cmd.Flags().Var(memory, "memory", "memory for sorts and groups, which spill to disk past it")
+	interpretFlag(cmd, &interpret)
 	require(cmd, "listen", "config")
 	return cmd
 }

@@ -30,7 +30,9 @@ type Config struct {
 	Shards int
 	// ChunkSize and Memory are in bytes. Memory is shared out among the roles.
 	ChunkSize, Memory int64
-	Log               *slog.Logger
+	// Interpret switches the JavaScript compiler off.
+	Interpret bool
+	Log       *slog.Logger
 }
 
 // Cluster is a running local cluster.
@@ -53,7 +55,8 @@ func Start(ctx context.Context, config Config) (_ *Cluster, err error) {
 		return nil, errors.Join(err, listener.Close(), c.Close())
 	}
 	c.router = router.Start(router.Config{
-		Listener: listener, ConfigServers: []string{c.server.Address()}, Memory: config.Memory / 8, Log: config.Log.With("role", "router"),
+		Listener: listener, ConfigServers: []string{c.server.Address()}, Memory: config.Memory / 8,
+		Interpret: config.Interpret, Log: config.Log.With("role", "router"),
 	})
 	return c, nil
 }
@@ -111,7 +114,9 @@ func (c *Cluster) StartShard() (address string, err error) {
 	if err != nil {
 		return "", err
 	}
-	s, err := shard.Start(shard.Config{Config: m, Name: name, Memory: c.config.Memory * 7 / 8 / int64(max(c.config.Shards, 1))})
+	s, err := shard.Start(shard.Config{
+		Config: m, Name: name, Memory: c.config.Memory * 7 / 8 / int64(max(c.config.Shards, 1)), Interpret: c.config.Interpret,
+	})
 	if err != nil {
 		return "", err
 	}
