@@ -189,6 +189,8 @@ func TestAJobEndsWhenKilledOrWhenItsClientLeaves(t *testing.T) {
 	go run(ctx)
 	c.await("the job runs", func() bool { return running().Len() == 1 })
 	leave()
-	<-ended
+	if err := <-ended; err == nil {
+		t.Error("an endless job succeeded")
+	}
 	c.await("the job has ended", func() bool { return running().IsEmpty() })
 }

@@ -73,7 +73,7 @@ func connect(t *testing.T, uri string) *cluster {
 	client, err := mongo.Connect(options.Client().ApplyURI(uri))
 	must(t, err)
 	t.Cleanup(func() {
-		ended, cancel := context.WithCancel(context.Background()) //nolint:usetesting // the test's context has ended by now
+		ended, cancel := context.WithCancel(context.Background())
 		cancel()
 		_ = client.Disconnect(ended)
 	})
@@ -253,9 +253,9 @@ func (c *cluster) meanwhile(step func(i int) error) (stop func() int) {
 	return stop
 }
 
-// shuffle keeps moving the chunks that hold the given values from shard to shard.
-func (c *cluster) shuffle(collection, field string, at ...int) (stop func() int) {
-	return c.meanwhile(func(i int) error {
+// shuffle keeps moving the chunks that hold the given values from shard to shard, until the test ends.
+func (c *cluster) shuffle(collection, field string, at ...int) {
+	c.meanwhile(func(i int) error {
 		_, err := c.try("admin", `{"moveChunk": "test.%s", "find": {%q: %d}, "to": "shard%d"}`, collection, field, at[i%len(at)], (i+i/len(at))%3)
 		return err
 	})
