@@ -86,7 +86,7 @@ func Open(c Config, m Machine) (*Group, error) {
 
 // recover opens what is on disk.
 func (g *Group) recover() (err error) {
-	if g.log, err = raftlog.Open(g.config.FS, g.path(logDir), pebbleLogger{g.config.Logger}); err != nil {
+	if g.log, err = raftlog.Open(g.config.FS, g.path(logDir), newPebbleLogger(g.config.Logger)); err != nil {
 		return err
 	}
 	s, err := g.recoverStore()

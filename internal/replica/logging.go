@@ -5,15 +5,32 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 )
 
 // pebbleLogger sends Pebble's messages to slog.
-type pebbleLogger struct{ *slog.Logger }
+type pebbleLogger struct {
+	*slog.Logger
+	lastError *atomic.Int64 // in Unix seconds
+}
 
-func (l pebbleLogger) Infof(format string, args ...any)  { l.Debug(fmt.Sprintf(format, args...)) }
-func (l pebbleLogger) Errorf(format string, args ...any) { l.Error(fmt.Sprintf(format, args...)) }
+func newPebbleLogger(logger *slog.Logger) pebbleLogger {
+	return pebbleLogger{logger, new(atomic.Int64)}
+}
+
+func (l pebbleLogger) Infof(format string, args ...any) { l.Debug(fmt.Sprintf(format, args...)) }
+
+// Errorf logs once a second at most. Pebble retries a failed flush without a
+// pause, and the log would take what is left of a full disk.
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	if now := time.Now().Unix(); l.lastError.Swap(now) != now {
+		l.Error(fmt.Sprintf(format, args...))
+	}
+}
+
 func (l pebbleLogger) Fatalf(format string, args ...any) {
 	fatal(l.Logger, fmt.Errorf(format, args...))
 }

@@ -20,7 +20,7 @@ const (
 func stateOptions(c *Config) *pebble.Options {
 	o := &pebble.Options{
 		FS:     c.FS,
-		Logger: pebbleLogger{c.Logger},
+		Logger: newPebbleLogger(c.Logger),
 		// Named, so that upgrading the library does not upgrade the files.
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		// The Raft log is the write-ahead log. Whatever needs the state on disk flushes it.
