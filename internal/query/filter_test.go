@@ -175,13 +175,16 @@ func TestDistinctValues(t *testing.T) {
 func FuzzCompile(f *testing.F) {
 	d := json(`{"a":[1,{"b":[2,"x"]}],"b":{"a":null}}`)
 	for _, seed := range doctest.Values(`{"a":{"$elemMatch":{"b":{"$in":[2]}}}}, {"$or":[{"a.1.b":{"$not":{"$lt":"x"}}},{"b":{"$mod":[2,1]}}]},
-		{"a":{"$slice":[1,1]},"b.a":1}, {"a.$":1}, {"a.b":-1}, {"$jsonSchema":{"items":[{}],"enum":[{"a":1}]}}`) {
-		f.Add([]byte(seed.Doc()))
+		{"a":{"$slice":[1,1]},"b.a":1}, {"a.$":1}, {"a.b":-1}, {"$jsonSchema":{"items":[{}],"enum":[{"a":1}]}},
+		{"a":{"$all":[1],"$size":2,"$type":"array"},"b.a":{"$exists":true,"$nin":[null],"$bitsAllSet":[0]}},
+		{"$nor":[{"a.b":{"$regex":"^x","$options":"i"}},{"$expr":{"$gte":["$a",{"$numberDecimal":"1.5"}]}}]}`) {
+		f.Add(seed.Doc().String())
 	}
 	p, env := parsePattern(f, json(`{"a":1,"b.a":-1}`), nil), &expr.Env{}
 	positional := compileFilter(f, json(`{"a":1}`), nil)
-	f.Fuzz(func(t *testing.T, spec []byte) {
-		if document.Validate(spec, document.MaxDepth) != nil {
+	f.Fuzz(func(t *testing.T, text string) {
+		spec, err := document.ParseJSON(text) // few mutations of BSON are BSON, and many of JSON are JSON
+		if err != nil || document.Validate(spec, document.MaxDepth) != nil {
 			return
 		}
 		if filter, err := query.CompileFilter(spec, env); err == nil {
