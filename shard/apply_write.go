@@ -69,11 +69,11 @@ func recount(state *stored.Chunk) *stored.Chunk {
 
 // admits reports whether what w was evaluated against still holds.
 func (c *collection) admits(w *stored.Write) bool {
+	if w.Move != 0 { // no definition changes during a move, and a copy uses no index bounds
+		return c.Transfer.GetMove() == w.Move && c.Transfer.State == stored.Transfer_INCOMING
+	}
 	if c.schema == nil || c.Shape != w.Shape {
 		return false
-	}
-	if w.Move != 0 {
-		return c.Transfer.GetMove() == w.Move && c.Transfer.State == stored.Transfer_INCOMING
 	}
 	ranges := rpc.SetOf(w.ReliesOn)
 	if !c.served.Covers(ranges) {

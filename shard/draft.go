@@ -220,6 +220,16 @@ func (d *draft) isDue() bool {
 		slices.ContainsFunc(d.indexer.multikey, func(index uint32) bool { return !d.isMultikey(index) })
 }
 
+// take returns the draft as an entry and empties it. The entry is valid until more is staged.
+func (d *draft) take() *stored.Entry {
+	write := &stored.Write{
+		Mutations: d.mutations.sorted(), Records: d.records, Multikey: d.indexer.multikey,
+		Shape: d.Shape, ReliesOn: rpc.RangesOf(keyspace.NewSet(d.reliesOn...)), EvaluatedAt: d.evaluatedAt, Move: d.move,
+	}
+	d.mutations, d.records, d.reliesOn = d.mutations[:0], nil, d.reliesOn[:0]
+	return &stored.Entry{Collection: d.Id, Command: &stored.Entry_Write{Write: write}}
+}
+
 // commit replicates the draft, releases its latches and starts it afresh. It
 // does not give up when the client does, since the latches must outlast the entry.
 func (d *draft) commit() error {
@@ -227,11 +237,7 @@ func (d *draft) commit() error {
 	if len(d.mutations) == 0 && len(d.records) == 0 {
 		return nil
 	}
-	err := d.server.member.Propose(d.term, &stored.Entry{Collection: d.Id, Command: &stored.Entry_Write{Write: &stored.Write{
-		Mutations: d.mutations.sorted(), Records: d.records, Multikey: d.indexer.multikey,
-		Shape: d.Shape, ReliesOn: rpc.RangesOf(keyspace.NewSet(d.reliesOn...)), EvaluatedAt: d.evaluatedAt, Move: d.move,
-	}}})
-	d.mutations, d.records, d.reliesOn = d.mutations[:0], nil, d.reliesOn[:0]
+	err := d.server.member.Propose(d.term, d.take())
 	if d.mirror != nil {
 		d.mirror.Reset()
 	}

@@ -73,26 +73,29 @@ func (m mutations) sorted() mutations {
 		return m
 	}
 	type span struct{ start, key, keyEnd, end uint32 }
-	var documents, entries []span
 	var last []byte
-	inOrder := true
+	total, documents, inOrder := 0, 0, true
+	for next := range m.all() {
+		if total++; next.kind == mutateDocument {
+			documents, inOrder, last = documents+1, inOrder && bytes.Compare(last, next.key) <= 0, next.key
+		}
+	}
+	if inOrder && documents == total {
+		return m
+	}
+	documentSpans, entrySpans := make([]span, 0, documents), make([]span, 0, total-documents)
 	for rest := m; len(rest) > 0; {
 		start := len(m) - len(rest)
 		var next mutation
 		next, rest = rest.cut()
-		end := len(m) - len(rest)
-		s := span{uint32(start), uint32(end - len(next.value) - len(next.key)), uint32(end - len(next.value)), uint32(end)}
-		if next.kind == mutateIndex {
-			entries, inOrder = append(entries, s), false
-		} else {
-			documents, inOrder, last = append(documents, s), inOrder && bytes.Compare(last, next.key) <= 0, next.key
+		end, spans := len(m)-len(rest), &entrySpans
+		if next.kind == mutateDocument {
+			spans = &documentSpans
 		}
-	}
-	if inOrder {
-		return m
+		*spans = append(*spans, span{uint32(start), uint32(end - len(next.value) - len(next.key)), uint32(end - len(next.value)), uint32(end)})
 	}
 	sorted := make(mutations, 0, len(m))
-	for _, spans := range [][]span{documents, entries} {
+	for _, spans := range [][]span{documentSpans, entrySpans} {
 		for _, rank := range keyspace.Order(len(spans), func(i uint32) []byte { return m[spans[i].key:spans[i].keyEnd] }) {
 			sorted = append(sorted, m[spans[rank.Index].start:spans[rank.Index].end]...)
 		}

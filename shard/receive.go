@@ -1,8 +1,11 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
@@ -16,7 +19,8 @@ const (
 	// writes are frozen, will be short too.
 	quickRound = 20 * time.Millisecond
 	// After maxRounds the range is frozen all the same, or a busy one would never move.
-	maxRounds = 12
+	maxRounds       = 12
+	entriesInFlight = 3
 )
 
 // Receive implements rpc.ShardServer.
@@ -59,6 +63,9 @@ type receipt struct {
 	// large batches of their own. Nothing reads them until the round is over,
 	// and an abort deletes whatever the documents call for.
 	deferred mutations
+	// A round has each key once, so its entries can be in flight together:
+	// one is prepared while another is synced and a third applied.
+	inFlight *errgroup.Group
 	// donated is what the donor said that the ranges hold.
 	donated *catalog.Usage
 }
@@ -93,7 +100,10 @@ func (r *receipt) copyFrom(ctx context.Context, donor *rpc.Group) error {
 	return nil
 }
 
-func (r *receipt) round(ctx context.Context, request *rpc.DonateRequest) error {
+func (r *receipt) round(ctx context.Context, request *rpc.DonateRequest) (err error) {
+	r.inFlight, ctx = errgroup.WithContext(ctx)
+	r.inFlight.SetLimit(entriesInFlight)
+	defer func() { err = cmp.Or(r.inFlight.Wait(), err) }()
 	_ = r.stream.Send(request) // if the stream has broken, Recv says why
 	first, start, copied := request.Move != nil, time.Now(), int64(0)
 	for {
@@ -119,7 +129,7 @@ func (r *receipt) round(ctx context.Context, request *rpc.DonateRequest) error {
 
 // store replicates a part of a round, in which each key comes once.
 func (r *receipt) store(ctx context.Context, donation *rpc.Donation, first bool) error {
-	if err := r.server.member.CheckSpace(); err != nil {
+	if err := cmp.Or(ctx.Err(), r.server.member.CheckSpace()); err != nil {
 		return err
 	}
 	for rows := donation.Rows; len(rows) > 0; {
@@ -145,7 +155,7 @@ func (r *receipt) store(ctx context.Context, donation *rpc.Donation, first bool)
 			err = r.stage(c)
 		}
 		if err == nil && (len(r.mutations) > entryBatchBytes || len(r.deferred) > entryBatchBytes) {
-			err = r.commitWithDeferred()
+			err = r.submit(true)
 		}
 		if err != nil {
 			return err
@@ -154,15 +164,22 @@ func (r *receipt) store(ctx context.Context, donation *rpc.Donation, first bool)
 	if err := r.adopt(ctx, donation.Records); err != nil {
 		return err
 	}
-	if donation.EndOfRound {
-		return r.commitWithDeferred()
-	}
-	return r.commit()
+	return r.submit(donation.EndOfRound)
 }
 
-func (r *receipt) commitWithDeferred() error {
-	r.mutations, r.deferred = append(r.mutations, r.deferred...), r.deferred[:0]
-	return r.commit()
+// submit starts replicating what has been staged, and perhaps what was deferred.
+func (r *receipt) submit(withDeferred bool) error {
+	if withDeferred {
+		r.mutations, r.deferred = append(r.mutations, r.deferred...), r.deferred[:0]
+	}
+	if len(r.mutations) == 0 && len(r.records) == 0 {
+		return nil
+	}
+	data, err := r.take().MarshalVT()
+	if err == nil {
+		r.inFlight.Go(func() error { return r.server.member.ProposeEncoded(r.term, data) })
+	}
+	return err
 }
 
 // receive begins a move on the recipient, with empty chunks that nobody can see.

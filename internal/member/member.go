@@ -184,12 +184,17 @@ func (m *Member) Confirm(ctx context.Context, term replica.Term) error {
 	return redirecting(m.group.Confirm(ctx, term))
 }
 
-// Propose is replica.Group.Propose.
+// Propose encodes an entry for replica.Group.Propose.
 func (m *Member) Propose(term replica.Term, entry Record) error {
 	data, err := entry.MarshalVT()
 	if err != nil {
 		return err
 	}
+	return m.ProposeEncoded(term, data)
+}
+
+// ProposeEncoded is Propose for an entry that the caller has encoded.
+func (m *Member) ProposeEncoded(term replica.Term, data []byte) error {
 	return redirecting(m.group.Propose(term, data))
 }
 

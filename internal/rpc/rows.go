@@ -8,6 +8,10 @@ import (
 
 // AppendRow packs a key and a value after the rows in dst.
 func AppendRow(dst, key, value []byte) []byte {
+	// Past a few kilobytes append grows by only a quarter, and would copy a megabyte of rows five times.
+	if need := len(key) + len(value) + 4*binary.MaxVarintLen32; cap(dst)-len(dst) < need {
+		dst = append(make([]byte, 0, 2*len(dst)+need), dst...)
+	}
 	dst = binary.AppendUvarint(dst, uint64(len(key)))
 	dst = binary.AppendUvarint(dst, uint64(len(value)))
 	return append(append(dst, key...), value...)

@@ -43,7 +43,7 @@ func Open(fs vfs.FS, dir string, logger pebble.Logger) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	disk := &entries{db: db}
+	disk := &entries{db: db, batch: db.NewBatch(pebble.WithMaxRetainedSizeBytes(4 << 20))}
 	if err := disk.loadBounds(); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -130,6 +130,10 @@ func (l *Log) Anchor(index, term uint64) error {
 
 // entries is the log beneath the cache.
 type entries struct {
+	// batch is reused, since fresh memory for a large entry costs more than copying it.
+	appending sync.Mutex
+	batch     *pebble.Batch
+
 	db *pebble.DB
 
 	mu          sync.Mutex
@@ -207,13 +211,10 @@ func (s *entries) GetLog(index uint64, e *raft.Log) error {
 func (s *entries) StoreLog(e *raft.Log) error { return s.StoreLogs([]*raft.Log{e}) }
 
 func (s *entries) StoreLogs(logs []*raft.Log) error {
-	const overhead = 64 // of a batch, and of each record in it
-	size := overhead
-	for _, e := range logs {
-		size += overhead + len(e.Data)
-	}
-	b := s.db.NewBatchWithSize(size)
-	defer b.Close()
+	s.appending.Lock()
+	defer s.appending.Unlock()
+	b := s.batch
+	defer b.Reset()
 	for _, e := range logs {
 		op := b.SetDeferred(keySize, headerSize+len(e.Data))
 		putKey(op.Key, e.Index)

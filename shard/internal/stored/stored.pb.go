@@ -859,10 +859,10 @@ type Write struct {
 	Multikey  []uint32  `protobuf:"varint,3,rep,packed,name=multikey,proto3" json:"multikey,omitempty"`
 	// The write is refused unless the collection still has this shape,
 	Shape uint64 `protobuf:"varint,4,opt,name=shape,proto3" json:"shape,omitempty"`
-	// and the shard serves these ranges and gained none of them after this log index,
+	// and the shard serves these ranges and gained none of them after this log index.
 	ReliesOn    []*rpc.Range `protobuf:"bytes,5,rep,name=relies_on,json=reliesOn,proto3" json:"relies_on,omitempty"`
 	EvaluatedAt uint64       `protobuf:"varint,6,opt,name=evaluated_at,json=evaluatedAt,proto3" json:"evaluated_at,omitempty"`
-	// or, for copied data, this move is still incoming.
+	// Copied data is refused only if this move is no longer incoming.
 	Move          uint64 `protobuf:"varint,7,opt,name=move,proto3" json:"move,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
