@@ -65,14 +65,16 @@ type receipt struct {
 	deferred mutations
 	// A round has each key once, so its entries can be in flight together:
 	// one is prepared while another is synced and a third applied.
-	inFlight *errgroup.Group
+	inFlight errgroup.Group
+	stop     context.CancelFunc // ends the copy, once one of them has failed
 	// donated is what the donor said that the ranges hold.
 	donated *catalog.Usage
 }
 
 func (r *receipt) copyFrom(ctx context.Context, donor *rpc.Group) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, r.stop = context.WithCancel(ctx)
+	defer r.stop()
+	r.inFlight.SetLimit(entriesInFlight)
 	// A unary call finds the donor's leader, which opening a stream would not.
 	_, err := rpc.NewShardClient(donor).Report(ctx, rpc.Ping())
 	if err == nil {
@@ -101,8 +103,6 @@ func (r *receipt) copyFrom(ctx context.Context, donor *rpc.Group) error {
 }
 
 func (r *receipt) round(ctx context.Context, request *rpc.DonateRequest) (err error) {
-	r.inFlight, ctx = errgroup.WithContext(ctx)
-	r.inFlight.SetLimit(entriesInFlight)
 	defer func() { err = cmp.Or(r.inFlight.Wait(), err) }()
 	_ = r.stream.Send(request) // if the stream has broken, Recv says why
 	first, start, copied := request.Move != nil, time.Now(), int64(0)
@@ -169,7 +169,12 @@ func (r *receipt) store(ctx context.Context, donation *rpc.Donation, first bool)
 
 // submit starts replicating what has been staged, and perhaps what was deferred.
 func (r *receipt) submit(withDeferred bool) error {
-	if withDeferred {
+	if withDeferred && len(r.deferred) > 0 {
+		// Entries in flight may be applied in any order. Index entries must not
+		// outrun their documents, or an abort could not find them.
+		if err := r.inFlight.Wait(); err != nil {
+			return err
+		}
 		r.mutations, r.deferred = append(r.mutations, r.deferred...), r.deferred[:0]
 	}
 	if len(r.mutations) == 0 && len(r.records) == 0 {
@@ -177,7 +182,13 @@ func (r *receipt) submit(withDeferred bool) error {
 	}
 	data, err := r.take().MarshalVT()
 	if err == nil {
-		r.inFlight.Go(func() error { return r.server.member.ProposeEncoded(r.term, data) })
+		r.inFlight.Go(func() error {
+			err := r.server.member.ProposeEncoded(r.term, data)
+			if err != nil {
+				r.stop()
+			}
+			return err
+		})
 	}
 	return err
 }
