@@ -73,12 +73,12 @@ func (c checker) run(ctx context.Context) error {
 			return err
 		}
 	}
-	strays, err := c.countKeys(ctx, keyspace.All().Subtract(keyspace.NewSet(accounted...)))
+	strays, err := c.count(ctx, keyspace.All().Subtract(keyspace.NewSet(accounted...)))
 	if err != nil {
 		return err
 	}
-	if strays > 0 {
-		c.problem("%d documents lie outside the shard's chunks", strays)
+	if strays.Docs > 0 {
+		c.problem("%d documents lie outside the shard's chunks", strays.Docs)
 	}
 	unsettled := c.unsettled()
 	for _, index := range c.schema.Secondary {
@@ -120,14 +120,6 @@ func (c checker) unsettled() keyspace.Set {
 		return c.moving().Union(rpc.SetOf(c.Garbage))
 	}
 	return rpc.SetOf(c.Garbage)
-}
-
-func (c checker) countKeys(ctx context.Context, ranges keyspace.Set) (n int64, err error) {
-	err = c.scanPrimary(ctx, c.snapshot, ranges, false, func([]byte, document.Doc) error {
-		n++
-		return nil
-	})
-	return n, err
 }
 
 func (c checker) chunk(ctx context.Context, ch *chunk, indexer *indexer, expected map[uint32]tally) error {

@@ -109,7 +109,7 @@ func (s *Server) splitAt(ctx context.Context, id uint64, at *catalog.Bound, fixe
 	if !bytes.Equal(state.Probe.GetAt().GetKey(), at.Key) {
 		return errStale
 	}
-	below, err := v.count(ctx, keyspace.Range{Start: ch.keys.Start, End: at.Key})
+	below, err := v.count(ctx, keyspace.Set{{Start: ch.keys.Start, End: at.Key}})
 	if err != nil {
 		return err
 	}
@@ -123,9 +123,9 @@ func (v *view) storedChunk(ch *chunk) (*stored.Chunk, error) {
 	return state, member.Get(v.snapshot, spaceOf(tagChunk, v.Id).key(ch.keys.Start), state)
 }
 
-func (v *view) count(ctx context.Context, r keyspace.Range) (*catalog.Usage, error) {
+func (v *view) count(ctx context.Context, ranges keyspace.Set) (*catalog.Usage, error) {
 	usage := &catalog.Usage{}
-	return usage, v.scanPrimary(ctx, v.snapshot, keyspace.Set{r}, false, func(_ []byte, d document.Doc) error {
+	return usage, v.scanPrimary(ctx, v.snapshot, ranges, false, func(_ []byte, d document.Doc) error {
 		usage.Docs++
 		usage.Bytes += int64(len(d))
 		return nil

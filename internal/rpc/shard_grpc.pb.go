@@ -56,7 +56,6 @@ type ShardClient interface {
 	// BuildIndexes writes the entries of existing documents into the indexes that are being built.
 	BuildIndexes(ctx context.Context, in *CollectionID, opts ...grpc.CallOption) (*Empty, error)
 	// Rewrite inserts this shard's documents of one collection into another, wherever they belong.
-	// A repeat fails on the duplicates, and the config server starts over with a new collection.
 	Rewrite(ctx context.Context, in *RewriteRequest, opts ...grpc.CallOption) (*Empty, error)
 	// Sample returns some of this shard's documents as bounds under another key.
 	Sample(ctx context.Context, in *SampleRequest, opts ...grpc.CallOption) (*SampleReply, error)
@@ -246,7 +245,6 @@ type ShardServer interface {
 	// BuildIndexes writes the entries of existing documents into the indexes that are being built.
 	BuildIndexes(context.Context, *CollectionID) (*Empty, error)
 	// Rewrite inserts this shard's documents of one collection into another, wherever they belong.
-	// A repeat fails on the duplicates, and the config server starts over with a new collection.
 	Rewrite(context.Context, *RewriteRequest) (*Empty, error)
 	// Sample returns some of this shard's documents as bounds under another key.
 	Sample(context.Context, *SampleRequest) (*SampleReply, error)
