@@ -1,6 +1,7 @@
 package configserver
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -37,8 +38,31 @@ func (s *Server) CreateCollection(ctx context.Context, request *rpc.CreateReques
 		if existing := l.now().named(c.Namespace); existing != nil {
 			return &rpc.CreateReply{Collection: existing}, nil
 		}
-		return &rpc.CreateReply{Collection: c, Created: true}, l.create(c, nil)
+		bounds, err := boundsAt(c, request.DivideAt)
+		if err != nil {
+			return nil, err
+		}
+		return &rpc.CreateReply{Collection: c, Created: true}, l.create(c, bounds)
 	})
+}
+
+// boundsAt returns those of the given {_id} at which c can be divided.
+func boundsAt(c *catalog.Collection, ids [][]byte) ([]*catalog.Bound, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	schema, err := catalog.NewSchema(c)
+	if err != nil || !schema.KeyedByID() || c.Pinned() {
+		return nil, err
+	}
+	var bounds []*catalog.Bound
+	last, highest := c.Lowest(), c.Highest()
+	for _, id := range ids {
+		if b, err := schema.ParseBound(id); err == nil && bytes.Compare(last.Key, b.Key) < 0 && bytes.Compare(b.Key, highest.Key) < 0 {
+			bounds, last = append(bounds, b), b
+		}
+	}
+	return bounds, nil
 }
 
 // unbornCopy returns the definition of an empty collection like c.

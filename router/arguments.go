@@ -7,8 +7,8 @@ import (
 
 	"github.com/tranchedb/tranche/internal/collation"
 	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
-	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
 
 // arguments reads the fields of a command, or of a statement in one. A field

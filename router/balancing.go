@@ -5,9 +5,9 @@ import (
 
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/rpc"
-	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
 
 const mebibyte = 1 << 20

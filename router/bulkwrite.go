@@ -3,9 +3,9 @@ package router
 import (
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/mrengine"
-	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
 
 // A bulkOp is one operation of bulkWrite.

@@ -8,11 +8,11 @@ import (
 
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/internal/query"
 	"github.com/tranchedb/tranche/internal/rpc"
-	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
 
 func shardCollection(op *operation) error {

@@ -8,12 +8,12 @@ import (
 
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query"
 	"github.com/tranchedb/tranche/internal/query/expr"
 	updates "github.com/tranchedb/tranche/internal/query/update"
 	"github.com/tranchedb/tranche/internal/rpc"
-	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
 
 // configViews show the catalog as the collections of MongoDB's config database. Any other one is empty.

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/internal/wire"
 	"github.com/tranchedb/tranche/mrengine"
-	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
 
 var verbosities = map[string]rpc.Task_Explain{

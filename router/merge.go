@@ -7,10 +7,10 @@ import (
 
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query/expr"
 	"github.com/tranchedb/tranche/mrengine"
-	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
 
 // writeStage carries out a pipeline's $out or $merge.

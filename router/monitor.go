@@ -92,8 +92,8 @@ func currentOpStage(op *operation, _ string, _ arguments) ([]document.Doc, error
 			Str("client", other.connection.socket.RemoteAddr().String()).Int("connectionId", other.connection.id).
 			Add("secs_running", document.Int64(int64(running.Seconds()))).Add("microsecs_running", document.Int64(running.Microseconds())).
 			Object("command", body)
-		if total := other.progress.Total.Load(); total > 0 {
-			b.OpenObject("progress").Int("done", other.progress.Scanned.Load()).Int("total", total).End()
+		if total := other.progress.Map.Total.Load(); total > 0 {
+			b.OpenObject("progress").Int("done", other.progress.Map.Done.Load()).Int("total", total).End()
 		}
 		docs = append(docs, b.Doc())
 	}

@@ -10,10 +10,10 @@ import (
 
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/mrengine"
-	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
 
 // outputBatchBytes is how much of a job's output is written at a time.

@@ -12,11 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/internal/script"
 	"github.com/tranchedb/tranche/internal/spill"
 	"github.com/tranchedb/tranche/mrengine"
-	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
 
 // Config describes a router.

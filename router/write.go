@@ -5,11 +5,11 @@ import (
 
 	"github.com/tranchedb/tranche/internal/collation"
 	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/internal/wire"
-	"github.com/tranchedb/tranche/router/internal/dispatch"
 )
 
 // newWrite reads the options that writing commands share.

@@ -456,7 +456,9 @@ type CreateRequest struct {
 	// Hide the collection until it is renamed, and drop it if that never happens.
 	Staged bool `protobuf:"varint,3,opt,name=staged,proto3" json:"staged,omitempty"`
 	// Take the options, shard key and indexes from this collection.
-	Like          uint64 `protobuf:"varint,4,opt,name=like,proto3" json:"like,omitempty"`
+	Like uint64 `protobuf:"varint,4,opt,name=like,proto3" json:"like,omitempty"`
+	// Values of _id (BSON, rising) at which to divide a collection that is ranged on _id, so that all shards can fill it.
+	DivideAt      [][]byte `protobuf:"bytes,5,rep,name=divide_at,json=divideAt,proto3" json:"divide_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -517,6 +519,13 @@ func (x *CreateRequest) GetLike() uint64 {
 		return x.Like
 	}
 	return 0
+}
+
+func (x *CreateRequest) GetDivideAt() [][]byte {
+	if x != nil {
+		return x.DivideAt
+	}
+	return nil
 }
 
 type CreateReply struct {
@@ -1510,12 +1519,13 @@ const file_internal_rpc_config_proto_rawDesc = "" +
 	"\n" +
 	"UsageEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x123\n" +
-	"\x05value\x18\x02 \x01(\v2\x1d.tranche.rpc.CollectionReportR\x05value:\x028\x01\"s\n" +
+	"\x05value\x18\x02 \x01(\v2\x1d.tranche.rpc.CollectionReportR\x05value:\x028\x01\"\x90\x01\n" +
 	"\rCreateRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x18\n" +
 	"\aoptions\x18\x02 \x01(\fR\aoptions\x12\x16\n" +
 	"\x06staged\x18\x03 \x01(\bR\x06staged\x12\x12\n" +
-	"\x04like\x18\x04 \x01(\x04R\x04like\"d\n" +
+	"\x04like\x18\x04 \x01(\x04R\x04like\x12\x1b\n" +
+	"\tdivide_at\x18\x05 \x03(\fR\bdivideAt\"d\n" +
 	"\vCreateReply\x12;\n" +
 	"\n" +
 	"collection\x18\x01 \x01(\v2\x1b.tranche.catalog.CollectionR\n" +

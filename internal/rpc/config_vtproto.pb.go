@@ -237,6 +237,15 @@ func (m *CreateRequest) CloneVT() *CreateRequest {
 		copy(tmpBytes, rhs)
 		r.Options = tmpBytes
 	}
+	if rhs := m.DivideAt; rhs != nil {
+		tmpContainer := make([][]byte, len(rhs))
+		for k, v := range rhs {
+			tmpBytes := make([]byte, len(v))
+			copy(tmpBytes, v)
+			tmpContainer[k] = tmpBytes
+		}
+		r.DivideAt = tmpContainer
+	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -1157,6 +1166,15 @@ func (m *CreateRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.DivideAt) > 0 {
+		for iNdEx := len(m.DivideAt) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.DivideAt[iNdEx])
+			copy(dAtA[i:], m.DivideAt[iNdEx])
+			i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.DivideAt[iNdEx])))
+			i--
+			dAtA[i] = 0x2a
+		}
 	}
 	if m.Like != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Like))
@@ -2358,6 +2376,12 @@ func (m *CreateRequest) SizeVT() (n int) {
 	}
 	if m.Like != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Like))
+	}
+	if len(m.DivideAt) > 0 {
+		for _, b := range m.DivideAt {
+			l = len(b)
+			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+		}
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4102,6 +4126,37 @@ func (m *CreateRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 					break
 				}
 			}
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field DivideAt", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.DivideAt = append(m.DivideAt, dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -110,9 +110,21 @@ type Reducer struct {
 
 // NewReducer returns a reducer. What it gives to out is valid during that call.
 func (p *Program) NewReducer(ctx context.Context, out func(key, value document.Value) error) (*Reducer, error) {
-	r := &Reducer{reduce: p.machine(ctx, lang.Reduce), finalize: p.machine(ctx, lang.Finalize), out: out}
-	r.session = p.host.pool.Open(ctx, interp.Spec{Phase: lang.Reduce, Source: p.job.Reduce, Finalize: p.job.Finalize, Scope: p.job.Scope}, out)
-	r.compiled = r.reduce != nil && (r.finalize != nil || p.job.Finalize == "")
+	return p.newReducer(ctx, p.job.Finalize, out)
+}
+
+// NewRereducer is NewReducer without finalize, for results that will be reduced again.
+func (p *Program) NewRereducer(ctx context.Context, out func(key, value document.Value) error) (*Reducer, error) {
+	return p.newReducer(ctx, "", out)
+}
+
+func (p *Program) newReducer(ctx context.Context, finalize string, out func(key, value document.Value) error) (*Reducer, error) {
+	r := &Reducer{reduce: p.machine(ctx, lang.Reduce), out: out}
+	if finalize != "" {
+		r.finalize = p.machine(ctx, lang.Finalize)
+	}
+	r.session = p.host.pool.Open(ctx, interp.Spec{Phase: lang.Reduce, Source: p.job.Reduce, Finalize: finalize, Scope: p.job.Scope}, out)
+	r.compiled = r.reduce != nil && (r.finalize != nil || finalize == "")
 	return r, ctx.Err()
 }
 

@@ -65,8 +65,8 @@ func (t *task) accept(batch *rpc.Batch) {
 
 func (t *task) count(scanned, total int64) {
 	if t.progress != nil {
-		t.progress.Scanned.Add(scanned)
-		t.progress.Total.Add(total)
+		t.progress.Map.Done.Add(scanned)
+		t.progress.Map.Total.Add(total)
 	}
 }
 

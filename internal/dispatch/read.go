@@ -27,9 +27,6 @@ type Read struct {
 	Progress *Progress
 }
 
-// Progress counts the documents of a job that scans whole chunks.
-type Progress struct{ Scanned, Total atomic.Int64 }
-
 // errReplaced says that the collection has been dropped, renamed or resharded since it was routed.
 var errReplaced = dberr.New(dberr.QueryPlanKilled, "the collection was dropped, renamed or resharded during the operation")
 
