@@ -3,12 +3,14 @@ package script
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query/accum"
 	"github.com/tranchedb/tranche/internal/script/compile"
 	"github.com/tranchedb/tranche/internal/script/fold"
 	"github.com/tranchedb/tranche/internal/script/lang"
+	"github.com/tranchedb/tranche/internal/script/reads"
 )
 
 // Job is the JavaScript of a mapReduce command.
@@ -35,6 +37,9 @@ type Program struct {
 	// code lacks the phases that are interpreted. Map may be compiled though reduce is not.
 	code map[lang.Phase]*compile.Code
 	fold *fold.Plan // nil if reduce is no fold
+
+	reads      []string
+	readsKnown bool
 }
 
 // Compile checks a job and chooses its tier.
@@ -53,7 +58,10 @@ func (h *Host) Compile(ctx context.Context, job Job) (*Program, error) {
 		if err != nil {
 			return nil, err
 		}
-		if part.phase == lang.Reduce {
+		switch part.phase {
+		case lang.Map:
+			p.reads, p.readsKnown = reads.Fields(script, job.Scope, scope.Functions)
+		case lang.Reduce:
 			p.fold = fold.Analyze(script, job.Scope)
 		}
 		if job.Interpret || h.interpret {
@@ -92,6 +100,14 @@ func (h *Host) parseScope(ctx context.Context, values document.Doc) (compile.Sco
 
 // Tier says how the job runs.
 func (p *Program) Tier() Tier { return p.tier }
+
+// MapReads returns the top-level fields that map can observe, sorted. They are
+// names, not paths, so one may contain a dot. If they are known, a document
+// cut down to them, in any order, gives the same emits and errors as the whole,
+// except that an error names the _id only if the document has it.
+func (p *Program) MapReads() (fields []string, known bool) {
+	return slices.Clone(p.reads), p.readsKnown
+}
 
 // Folds reports whether the states of NewValues combine values as they arrive.
 func (p *Program) Folds() bool { return p.fold != nil }
