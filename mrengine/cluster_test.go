@@ -84,6 +84,7 @@ type layout struct {
 	tasks, splits, workers int
 	memory                 int64
 	seed                   uint64
+	partitionBytes         int64 // zero for no shuffle
 }
 
 var (
@@ -95,10 +96,10 @@ var (
 // A cluster plays router and shards over collections in memory.
 type cluster struct {
 	layout
-	engine      *Engine
-	store       memoryStore
-	collections map[string][]document.Doc
-	reads       int
+	engine                      *Engine
+	store                       memoryStore
+	collections                 map[string][]document.Doc
+	reads, broadcasts, reducers int
 }
 
 func newCluster(t testing.TB, l layout, collections map[string][]document.Doc) *cluster {
@@ -129,16 +130,83 @@ func (c *cluster) Read(ctx context.Context, collection string, q Query) (Rows, e
 	if err != nil {
 		return nil, err
 	}
-	q.Collections = nil
-	var tasks []Rows
+	if router, err = router.WithBroadcast(ctx, collection); err != nil {
+		return nil, err
+	}
+	q.Collections, q.Broadcast = nil, NewBroadcast(router.Broadcast())
+	defer q.Broadcast.Close()
+	if q.Broadcast != nil {
+		c.broadcasts++
+	}
+	var results [][]Row
 	for _, in := range c.inputs(c.collections[collection]) {
 		sent, err := runTask(ctx, c.engine, q, in)
 		if err != nil {
 			return nil, err
 		}
+		results = append(results, sent)
+	}
+	for router.Groups() && c.partitionBytes > 0 && err == nil {
+		if router, err = router.NextRound(ctx); err == nil {
+			q.Round = router.Round()
+			results, err = c.shuffle(ctx, q, results)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	var tasks []Rows
+	for _, sent := range results {
 		tasks = append(tasks, replay(sent))
 	}
 	return router.Merge(ctx, tasks)
+}
+
+// Indexed has _id alone indexed.
+func (c *cluster) Indexed(_ context.Context, _, path string) (bool, error) { return path == "_id", nil }
+
+func (c *cluster) shuffle(ctx context.Context, q Query, partials [][]Row) (results [][]Row, err error) {
+	var tapes []*Tape
+	var samples []Row
+	for _, sent := range partials {
+		tape := c.engine.NewTape()
+		defer tape.Close()
+		err := rows.Each(ctx, replay(sent), tape.Add)
+		if err == nil {
+			err = Samples(tape, func(row Row) { samples = append(samples, cloneRow(row)) })
+		}
+		if tapes = append(tapes, tape); err != nil {
+			return nil, err
+		}
+	}
+	for i, p := range partition(samples, c.partitionBytes) {
+		var sources []Rows
+		for _, tape := range tapes {
+			sources = append(sources, tape.Within(p.Keys))
+		}
+		reducer, err := c.engine.Plan(ctx, q)
+		if err != nil {
+			return nil, err
+		}
+		var sent []Row
+		if err := reducer.Reduce(ctx, i, sources, keepIn(&sent)); err != nil {
+			return nil, err
+		}
+		results, c.reducers = append(results, sent), c.reducers+1
+	}
+	return results, nil
+}
+
+func cloneRow(row Row) Row { return Row{Key: bytes.Clone(row.Key), Doc: row.Doc.Clone()} }
+
+func keepIn(sent *[]Row) func(Row) error {
+	return func(row Row) error {
+		if n := len(*sent); n > 0 && bytes.Compare((*sent)[n-1].Key, row.Key) > 0 {
+			return errors.New("a task's keys fell")
+		}
+		*sent = append(*sent, cloneRow(row))
+		return nil
+	}
 }
 
 func runTask(ctx context.Context, e *Engine, q Query, in Input) (sent []Row, err error) {
@@ -146,13 +214,7 @@ func runTask(ctx context.Context, e *Engine, q Query, in Input) (sent []Row, err
 	if err != nil {
 		return nil, err
 	}
-	err = shard.RunTask(ctx, in, func(row Row) error {
-		if len(sent) > 0 && bytes.Compare(sent[len(sent)-1].Key, row.Key) > 0 {
-			return errors.New("a task's keys fell")
-		}
-		sent = append(sent, Row{Key: bytes.Clone(row.Key), Doc: row.Doc.Clone()})
-		return nil
-	})
+	err = shard.RunTask(ctx, in, keepIn(&sent))
 	return sent, err
 }
 

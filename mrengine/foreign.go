@@ -29,13 +29,16 @@ type foreign struct {
 	whole    *joinTable
 	tooLarge bool
 	account  rows.Account
+
+	isNull *query.Filter // compiled when first needed
+	key    []byte
 }
 
 // What fetching costs, in documents scanned.
 const (
 	costOfRead  = 256
 	costOfValue = 16
-	costOfScan  = 1 << 40
+	costOfScan  = 1 << 40 // of the whole collection
 )
 
 var errTooLarge = errors.New("the documents do not fit in memory")
@@ -67,13 +70,16 @@ func (f *foreign) wholeTable(cost int64) (_ *joinTable, err error) {
 		return nil, nil
 	}
 	if f.count < 0 {
-		if err := f.each(Count(nil, 0, 0), func(d document.Doc) error {
-			f.count = d.Get("n").Int()
-			return nil
-		}); err != nil {
+		indexed := false
+		if f.count, err = f.plan.count(f.collection, nil, 0); err == nil {
+			indexed, err = f.plan.query.Collections.Indexed(&f.plan.ctx, f.collection, f.path)
+		}
+		if err != nil {
 			return nil, err
 		}
-		f.count = max(f.count, 0)
+		if !indexed {
+			f.spent += costOfScan
+		}
 	}
 	if f.spent >= f.count {
 		f.whole, err = f.load(nil)
@@ -82,29 +88,53 @@ func (f *foreign) wholeTable(cost int64) (_ *joinTable, err error) {
 	return f.whole, err
 }
 
-func (f *foreign) each(stages document.Doc, visit func(document.Doc) error) error {
-	in, err := f.plan.read(f.collection, stages, f.plan.query.Vars)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	return rows.Each(&f.plan.ctx, in, func(row Row) error { return visit(row.Doc) })
-}
-
 // load reads the documents that match filter, or returns nil if they do not fit.
-func (f *foreign) load(filter document.Doc) (_ *joinTable, err error) {
-	t := &joinTable{foreign: f, positions: map[string][]int32{}}
-	if f.absentIsNull && f.path != "" {
-		if t.isNull, err = query.CompileFilter(f.equalsAny([]document.Value{document.Null}), &f.plan.env); err != nil {
-			return nil, err
+func (f *foreign) load(filter document.Doc) (*joinTable, error) {
+	t := f.newTable()
+	var arena rows.Arena
+	err := f.plan.each(f.collection, newPipeline().unlessEmpty("$match", filter).unlessEmpty("$match", f.restrict).Doc(), func(d document.Doc) error {
+		if err := t.add(arena.Copy(d)); err != nil {
+			return err
 		}
-	}
-	err = f.each(newPipeline().unlessEmpty("$match", filter).unlessEmpty("$match", f.restrict).Doc(), t.add)
+		// A table cannot spill, so it leaves half of the budget to those that can.
+		size := arena.Size() + t.overhead
+		if fits := f.account.Hold(size) && int64(size) <= f.plan.engine.budget.Limit()/2; !fits && size > f.assured {
+			return errTooLarge
+		}
+		return nil
+	})
 	if errors.Is(err, errTooLarge) {
 		f.account.Release()
 		return nil, nil
 	}
 	return t, err
+}
+
+// keyOf returns the key that v is hashed under, which is valid until the next call.
+func (f *foreign) keyOf(v document.Value) []byte {
+	f.key = document.AppendKey(f.key[:0], nullIfNullish(v), f.plan.env.Collation)
+	return f.key
+}
+
+// eachKey visits the keys of the values that a foreign document matches.
+func (f *foreign) eachKey(d document.Doc, visit func(key []byte)) (err error) {
+	if f.path == "" {
+		return nil
+	}
+	query.DistinctValues(d, f.path, func(v document.Value) { visit(f.keyOf(v)) })
+	if !f.absentIsNull {
+		return nil
+	}
+	if f.isNull == nil {
+		if f.isNull, err = query.CompileFilter(f.equalsAny([]document.Value{document.Null}), &f.plan.env); err != nil {
+			return err
+		}
+	}
+	null, err := f.isNull.Match(d)
+	if null {
+		visit(f.keyOf(document.Null))
+	}
+	return err
 }
 
 // equalsAny returns the filter that matches where the path equals one of values.
@@ -137,50 +167,38 @@ func nullIfNullish(v document.Value) document.Value {
 	return v
 }
 
-// A joinTable is foreign documents in natural order, hashed on the join's path.
-type joinTable struct {
-	*foreign
+// hashedDocs are foreign documents in natural order, hashed on the join's path.
+type hashedDocs struct {
 	docs      []document.Doc
 	positions map[string][]int32 // in docs, rising, by the key of a value at the path
-	isNull    *query.Filter
-	arena     rows.Arena
 	overhead  int
+}
 
-	key   []byte
+// hashedOverhead is what hashing takes for a document with one short key.
+const hashedOverhead = 96
+
+// A joinTable is one goroutine's use of hashedDocs.
+type joinTable struct {
+	*foreign
+	*hashedDocs
 	found []int32
 }
 
-func (t *joinTable) add(d document.Doc) error {
-	const perDocument, perKey = 32, 64
-	position := int32(len(t.docs))
-	t.docs, t.overhead = append(t.docs, t.arena.Copy(d)), t.overhead+perDocument
-	index := func(v document.Value) {
-		if list := t.positionsOf(v); len(list) == 0 || list[len(list)-1] != position {
-			t.positions[string(t.key)] = append(list, position)
-			t.overhead += len(t.key) + perKey
-		}
-	}
-	if t.path != "" {
-		query.DistinctValues(d, t.path, index)
-	}
-	if t.isNull != nil {
-		if null, err := t.isNull.Match(d); err != nil {
-			return err
-		} else if null {
-			index(document.Null)
-		}
-	}
-	// A table cannot spill, so it leaves half of the budget to those that can.
-	size := t.arena.Size() + t.overhead
-	if fits := t.account.Hold(size) && int64(size) <= t.plan.engine.budget.Limit()/2; !fits && size > t.assured {
-		return errTooLarge
-	}
-	return nil
+func (f *foreign) newTable() *joinTable {
+	return &joinTable{foreign: f, hashedDocs: &hashedDocs{positions: map[string][]int32{}}}
 }
 
-func (t *joinTable) positionsOf(v document.Value) []int32 {
-	t.key = document.AppendKey(t.key[:0], nullIfNullish(v), t.plan.env.Collation)
-	return t.positions[string(t.key)]
+// add keeps d itself.
+func (t *joinTable) add(d document.Doc) error {
+	const perDocument = 32
+	position := int32(len(t.docs))
+	t.docs, t.overhead = append(t.docs, d), t.overhead+perDocument
+	return t.eachKey(d, func(key []byte) {
+		if list := t.positions[string(key)]; len(list) == 0 || list[len(list)-1] != position {
+			t.positions[string(key)] = append(list, position)
+			t.overhead += len(key) + hashedOverhead - perDocument
+		}
+	})
 }
 
 // appendMatches appends the documents that equalsAny(values) matches, in natural order.
@@ -190,7 +208,7 @@ func (t *joinTable) appendMatches(docs []document.Doc, values []document.Value) 
 		if v.Type() == document.TypeArray { // only the elements of arrays are hashed
 			return t.appendChecked(docs, t.docs, values)
 		}
-		if t.found = append(t.found, t.positionsOf(v)...); len(t.found) > 2*len(t.docs) {
+		if t.found = append(t.found, t.positions[string(t.keyOf(v))]...); len(t.found) > 2*len(t.docs) {
 			t.dropRepeats()
 		}
 	}
@@ -201,8 +219,13 @@ func (t *joinTable) appendMatches(docs []document.Doc, values []document.Value) 
 	for _, position := range t.found {
 		docs = append(docs, t.docs[position])
 	}
-	if t.positional { // a filter does not look inside an array that it reached by position
-		return t.appendChecked(docs[:start], docs[start:], values)
+	return t.confirm(docs, start, values)
+}
+
+// confirm drops, from start on, the documents that have one of the keys of values and still do not match.
+func (f *foreign) confirm(docs []document.Doc, start int, values []document.Value) ([]document.Doc, error) {
+	if f.positional { // a filter does not look inside an array that it reached by position
+		return f.appendChecked(docs[:start], docs[start:], values)
 	}
 	return docs, nil
 }
@@ -212,8 +235,8 @@ func (t *joinTable) dropRepeats() {
 	t.found = slices.Compact(t.found)
 }
 
-func (t *joinTable) appendChecked(docs, candidates []document.Doc, values []document.Value) ([]document.Doc, error) {
-	filter, err := query.CompileFilter(t.equalsAny(values), &t.plan.env)
+func (f *foreign) appendChecked(docs, candidates []document.Doc, values []document.Value) ([]document.Doc, error) {
+	filter, err := query.CompileFilter(f.equalsAny(values), &f.plan.env)
 	if err != nil {
 		return nil, err
 	}

@@ -64,7 +64,10 @@ func randomDocs(r *rand.Rand, n int) (all []document.Doc) {
 }
 
 func randomLayout(r *rand.Rand) layout {
-	return layout{tasks: 1 + r.IntN(4), splits: 1 + r.IntN(12), workers: 1 + r.IntN(4), memory: []int64{0, 2 << 10, 32 << 10}[r.IntN(3)], seed: r.Uint64()}
+	return layout{
+		tasks: 1 + r.IntN(4), splits: 1 + r.IntN(12), workers: 1 + r.IntN(4), memory: []int64{0, 2 << 10, 32 << 10}[r.IntN(3)], seed: r.Uint64(),
+		partitionBytes: []int64{0, 1, 1 << 10}[r.IntN(3)],
+	}
 }
 
 // stageByStage runs each stage as a plan of its own, so nothing is optimized, cut or spilled.
@@ -83,7 +86,7 @@ func stageByStage(t *testing.T, collections map[string][]document.Doc, q Query) 
 }
 
 func TestResultsDoNotDependOnLayout(t *testing.T) {
-	spills := int64(0)
+	spills, broadcasts, reducers := int64(0), 0, 0
 	for seed := range uint64(300) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		collections := map[string][]document.Doc{"c": randomDocs(r, r.IntN(300)), "other": randomDocs(r, 60)}
@@ -102,10 +105,10 @@ func TestResultsDoNotDependOnLayout(t *testing.T) {
 			t.Fatalf("seed %d, %s: %v", seed, stages, err)
 		}
 		checkSame(t, fmt.Sprintf("seed %d, %+v, %s", seed, c.layout, stages), got, stageByStage(t, collections, q))
-		spills += c.store.created.Load()
+		spills, broadcasts, reducers = spills+c.store.created.Load(), broadcasts+c.broadcasts, reducers+c.reducers
 	}
-	if spills == 0 {
-		t.Error("nothing spilled")
+	if spills == 0 || broadcasts == 0 || reducers == 0 {
+		t.Errorf("there were %d spills, %d broadcasts and %d reducers", spills, broadcasts, reducers)
 	}
 }
 

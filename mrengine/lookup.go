@@ -10,7 +10,12 @@ import (
 	"github.com/tranchedb/tranche/internal/query"
 )
 
-// lookup is $lookup.
+// lookup is $lookup. It finds its matches in one of four ways:
+//
+//   - The shards hash a small collection that is sent to them (broadcast.go).
+//   - The router asks for the matches of a batch of input, which an index can serve.
+//   - Once that has cost as much as a scan, it hashes the whole collection (foreign.go),
+//   - or if that does not fit in memory, partitions both sides (partitioned.go).
 type lookup struct {
 	collection string // empty if stages start with $documents
 	as         path
@@ -85,7 +90,13 @@ func (l *lookup) sameForAll() bool {
 func (l *lookup) preserves(field string) bool { return !l.as.startsWith(field) }
 
 func (l *lookup) open(p *Plan, in Rows) Rows {
-	j := &joining{lookup: l, plan: p, in: in, foreign: p.newForeign(l.collection, l.foreignPath), batchSize: leastBatch}
+	j := l.start(p)
+	j.in = in
+	return j
+}
+
+func (l *lookup) start(p *Plan) *joining {
+	j := &joining{lookup: l, plan: p, foreign: p.newForeign(l.collection, l.foreignPath), batchSize: leastBatch}
 	j.foreign.absentIsNull = true
 	return j
 }
@@ -104,11 +115,12 @@ type joining struct {
 	in      Rows
 	foreign *foreign
 
-	batchSize int
-	batch     []byte     // input documents, one after another
-	unread    []byte     // the end of batch
-	table     *joinTable // has the matches of the batch; nil if they must be read one by one
-	end       error      // what follows the batch
+	batchSize   int
+	batch       []byte           // input documents, one after another
+	unread      []byte           // the end of batch
+	table       *joinTable       // has the matches of the batch; nil if they must be read one by one
+	end         error            // what follows the batch
+	partitioned *partitionedJoin // if not nil, has the matches of all the input
 
 	constant       document.Value // the result, once known, if it is the same for every document
 	values         []document.Value
@@ -118,7 +130,9 @@ type joining struct {
 
 func (j *joining) Close() {
 	j.in.Close()
-	j.foreign.close()
+	if j.foreign.close(); j.partitioned != nil {
+		j.partitioned.close()
+	}
 }
 
 func (j *joining) Next() (Row, error) {
@@ -132,17 +146,23 @@ func (j *joining) Next() (Row, error) {
 	}
 	var d document.Doc
 	d, j.unread = document.Cut(j.unread)
+	d, err := j.joined(d)
+	return Row{Doc: d}, err
+}
+
+// joined returns d with its matches.
+func (j *joining) joined(d document.Doc) (document.Doc, error) {
 	joined := j.constant
 	if joined.IsMissing() {
 		if err := j.join(d); err != nil {
-			return Row{}, err
+			return nil, err
 		}
 		if joined = j.array.Value(); j.sameForAll() {
 			j.constant = joined
 		}
 	}
 	d = j.as.set(&j.builder, d, joined)
-	return Row{Doc: d}, checkRowSize(lookupResult, len(d))
+	return d, checkRowSize(lookupResult, len(d))
 }
 
 func (j *joining) readBatch() (err error) {
@@ -154,7 +174,7 @@ func (j *joining) readBatch() (err error) {
 		}
 	}
 	j.unread, j.batchSize = j.batch, min(2*j.batchSize, greatestBatch)
-	if len(j.batch) == 0 || j.foreignPath == "" || j.collection == "" || j.foreign.whole != nil {
+	if len(j.batch) == 0 || j.foreignPath == "" || j.collection == "" || j.foreign.whole != nil || j.partitioned != nil {
 		j.table = j.foreign.whole
 		return nil
 	}
@@ -169,7 +189,9 @@ func (j *joining) readBatch() (err error) {
 			all = append(all, v.Clone())
 		}
 	}
-	j.table, err = j.foreign.tableFor(all)
+	if j.table, err = j.foreign.tableFor(all); err == nil && (j.table == nil || j.foreign.tooLarge && j.end == nil) {
+		return j.partition()
+	}
 	return err
 }
 
@@ -197,13 +219,20 @@ func (j *joining) join(d document.Doc) error {
 		return err
 	}
 	j.array.ResetArray()
+	known := len(j.values) > 0 && j.table != nil
+	if j.partitioned != nil {
+		j.matches, known, err = j.partitioned.next(j.matches[:0])
+	} else if known {
+		j.matches, err = j.table.appendMatches(j.matches[:0], j.values)
+	}
 	var matches Rows
-	if len(j.values) == 0 || j.table == nil {
+	switch {
+	case err != nil:
+	case !known:
 		matches, err = j.find(vars)
-	} else if j.matches, err = j.table.appendMatches(j.matches[:0], j.values); err == nil {
-		if j.stages.IsEmpty() {
-			return j.collectMatches()
-		}
+	case j.stages.IsEmpty():
+		return j.collectMatches()
+	default:
 		matches, err = j.refine(j.matches, vars)
 	}
 	if err != nil {

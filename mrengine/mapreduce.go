@@ -32,7 +32,8 @@ func parseMapReduce(p *Plan, s stage) (err error) {
 			return err
 		}
 	}
-	p.add(s, &group{reduction: job{p.program}, ordered: true})
+	p.add(s, &group{reduction: job{p.program, valuesLimit(p.engine.budget)}, ordered: true})
+	p.job = s.spec.Doc()
 	return nil
 }
 
@@ -40,7 +41,10 @@ func parseMapReduce(p *Plan, s stage) (err error) {
 func (p *Plan) Program() *script.Program { return p.program }
 
 // job is the reduction of a mapReduce: each group has one state, the values emitted for it.
-type job struct{ program *script.Program }
+type job struct {
+	program     *script.Program
+	valuesLimit int // bytes of one key that are reduced in one call
+}
 
 func (j job) appendStates(states []accum.State, _ document.Value) ([]accum.State, error) {
 	return append(states, j.program.NewValues()), nil
@@ -60,13 +64,13 @@ func (j job) newMapper(ctx context.Context, t *table) (mapper, error) {
 }
 
 func (j job) results(ctx context.Context, groups *combiner) Rows {
-	return &reducing{ctx: ctx, program: j.program, groups: groups}
+	return &reducing{job: j, ctx: ctx, groups: groups}
 }
 
 // reducing hands groups to a reducer, which answers in batches of its own choosing.
 type reducing struct {
+	job
 	ctx     context.Context
-	program *script.Program
 	groups  *combiner
 	reducer *script.Reducer
 
@@ -89,24 +93,47 @@ func (r *reducing) Next() (Row, error) {
 }
 
 func (r *reducing) feed() error {
-	id, states, err := r.groups.nextGroup()
+	values, more, err := r.nextValues()
 	if errors.Is(err, io.EOF) && r.reducer != nil {
-		defer r.Close() // frees an interpreter without waiting for the cursor
-		return r.reducer.Flush()
+		return r.flush()
 	}
-	if err != nil {
-		return err
-	}
-	if r.reducer == nil {
-		if r.reducer, err = r.program.NewReducer(r.ctx, r.collect); err != nil {
-			return err
+	id := r.groups.id
+	if err == nil && more {
+		if id, err = id.Clone(), r.flush(); err == nil {
+			values, err = r.rereduce(id, values)
 		}
 	}
-	values, err := states[0].Result()
+	if err == nil && r.reducer == nil {
+		r.reducer, err = r.program.NewReducer(r.ctx, r.collect)
+	}
 	if err != nil {
 		return err
 	}
 	return r.reducer.Reduce(id, values)
+}
+
+// nextValues returns an array of the next values, and whether their key has more than those.
+func (r *reducing) nextValues() (values document.Value, more bool, err error) {
+	if err := r.groups.start(); err != nil {
+		return values, false, err
+	}
+	size, err := r.groups.merge(r.valuesLimit)
+	if err == nil && size > r.valuesLimit {
+		_, more, err = r.groups.peekSameGroup()
+	}
+	if err == nil {
+		values, err = r.groups.merged[0].Result()
+	}
+	return values, more, err
+}
+
+// flush takes the results so far, and frees the interpreter without waiting for the cursor.
+func (r *reducing) flush() error {
+	if r.reducer == nil {
+		return nil
+	}
+	defer r.Close()
+	return r.reducer.Flush()
 }
 
 func (r *reducing) collect(key, value document.Value) error {

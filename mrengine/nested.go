@@ -68,7 +68,7 @@ func open(b *document.Builder, name string, t document.Type) {
 // subquery returns p's query with other stages and variables.
 func (p *Plan) subquery(stages, vars document.Doc) Query {
 	q := p.query
-	q.Pipeline, q.Vars = stages, vars
+	q.Pipeline, q.Vars, q.Round, q.Broadcast = stages, vars, 0, nil
 	return q
 }
 
@@ -81,6 +81,25 @@ func (p *Plan) read(collection string, stages, vars document.Doc) (Rows, error) 
 		return nil, dberr.Unsupported("reading the collection %s from this pipeline", collection)
 	}
 	return p.query.Collections.Read(p.ctx.Context, collection, p.subquery(stages, vars))
+}
+
+// each visits the results of validated stages over a collection.
+func (p *Plan) each(collection string, stages document.Doc, visit func(document.Doc) error) error {
+	in, err := p.read(collection, stages, p.query.Vars)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	return rows.Each(&p.ctx, in, func(row Row) error { return visit(row.Doc) })
+}
+
+// count counts the documents of a collection that match filter, up to limit unless that is zero.
+func (p *Plan) count(collection string, filter document.Doc, limit int64) (n int64, err error) {
+	err = p.each(collection, Count(filter, 0, limit), func(d document.Doc) error {
+		n = d.Get("n").Int()
+		return nil
+	})
+	return n, err
 }
 
 // runOver runs validated stages over docs.

@@ -24,7 +24,9 @@ type Plan struct {
 	stages  []stage
 	inline  [2]stage // holds the stages of a point read
 	shard   shardPart
+	reduces *group // whose partial rows are the input, after the first round
 	output  *Output
+	job     document.Doc    // the spec of the mapReduce stage
 	program *script.Program // of the mapReduce stage; shared by the plans of a task's workers
 }
 
@@ -61,7 +63,9 @@ func (p *Plan) compile(ctx context.Context) (*Plan, error) {
 	if p.filter, err = p.leadingFilter(); err != nil {
 		return nil, err
 	}
+	p.joinOnShards()
 	p.cut()
+	p.enterRound()
 	return p, nil
 }
 

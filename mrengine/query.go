@@ -15,8 +15,11 @@ type Query struct {
 	Vars      document.Doc // the command's `let`, evaluated
 	Collation document.Doc
 	Now       time.Time
-	// Collections serves the stages that join. They run at the router, so it
-	// does not travel.
+	// Round is how many of the pipeline's groups a shuffle has passed. The plan is of the stages after them.
+	Round int
+	// Broadcast, if not nil, lets the shards join to the collections in it.
+	Broadcast *Broadcast
+	// Collections serves the other joins. They run at the router, so it does not travel.
 	Collections Collections
 }
 
@@ -24,6 +27,8 @@ type Query struct {
 type Collections interface {
 	// Read runs q over a collection or view. One that does not exist is empty.
 	Read(ctx context.Context, collection string, q Query) (Rows, error)
+	// Indexed reports whether documents can be found by a path without a scan.
+	Indexed(ctx context.Context, collection, path string) (bool, error)
 }
 
 // UserPipeline returns an aggregate command's stages as a Query's pipeline. It

@@ -3,7 +3,6 @@ package router
 import (
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
-	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script"
 	"github.com/tranchedb/tranche/mrengine"
@@ -38,11 +37,11 @@ func mapReduce(op *operation) error {
 		op.reply.Add("result", out.result)
 		switch out.mode {
 		case "replace":
-			return op.replaceCollection(out.namespace, rows)
+			return op.cluster.Replace(op.ctx, op.outputWrite(out.namespace), rows, &op.progress)
 		case "merge":
-			return op.afterStaging(rows, func(batch []document.Doc) error { return op.replaceByID(out.namespace, batch) })
+			return op.cluster.Merge(op.ctx, op.outputWrite(out.namespace), nil, rows, &op.progress)
 		default:
-			return op.afterStaging(rows, func(batch []document.Doc) error { return op.reduceInto(out.namespace, plan.Program(), batch) })
+			return op.cluster.Merge(op.ctx, op.outputWrite(out.namespace), plan.Job(), rows, &op.progress)
 		}
 	})
 }
@@ -108,99 +107,4 @@ func (op *operation) jobOutput() jobOutput {
 	op.fail(given.err)
 	op.fail(checkOutput(out.namespace))
 	return out
-}
-
-func byID(d document.Doc) document.Doc {
-	return document.Build().OpenObject("_id").Add("$eq", d.Get("_id")).Doc()
-}
-
-func (op *operation) replaceByID(namespace string, batch []document.Doc) error {
-	statements := make([]dispatch.Statement, len(batch))
-	for i, d := range batch {
-		statements[i] = dispatch.Statement{Filter: byID(d), Update: document.Object(d), Upsert: true}
-	}
-	return firstFailure(op.cluster.Run(op.ctx, op.outputWrite(namespace), statements))
-}
-
-// reduceInto stores each result, reduced with the one that the collection has
-// under its key. A document that someone else changes meanwhile is reduced again.
-func (op *operation) reduceInto(namespace string, program *script.Program, batch []document.Doc) error {
-	for len(batch) > 0 {
-		stored, err := op.storedByID(namespace, batch)
-		if err != nil {
-			return err
-		}
-		var fresh, known []document.Doc
-		var replacements []dispatch.Statement
-		reducer, err := program.NewReducer(op.ctx, func(key, value document.Value) error {
-			old := stored[string(document.AppendKey(nil, key, nil))]
-			unchanged := document.ArrayOf(document.String("$$ROOT"), document.Build().Object("$literal", old).Value())
-			replacements = append(replacements, dispatch.Statement{
-				Filter: document.Build().Concat(byID(old)).OpenObject("$expr").Add("$eq", unchanged).Doc(),
-				Update: document.Build().Add("_id", old.Get("_id")).Add("value", value).Value(),
-			})
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		for _, d := range batch {
-			if old := stored[string(document.AppendKey(nil, d.Get("_id"), nil))]; old == nil {
-				fresh = append(fresh, d)
-			} else if known = append(known, d); err == nil {
-				err = reducer.Reduce(d.Get("_id"), document.ArrayOf(old.Get("value"), d.Get("value")))
-			}
-		}
-		if err == nil {
-			err = reducer.Flush()
-		}
-		if reducer.Close(); err != nil {
-			return err
-		}
-		if batch, err = op.storeReduced(namespace, fresh, known, replacements); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// storeReduced returns the results that lost a race and were not stored.
-func (op *operation) storeReduced(namespace string, fresh, known []document.Doc, replacements []dispatch.Statement) (again []document.Doc, err error) {
-	replaced, err := op.cluster.Run(op.ctx, op.outputWrite(namespace), replacements)
-	if err := firstFailure(replaced, err); err != nil {
-		return nil, err
-	}
-	for i, o := range replaced {
-		if o.Matched == 0 {
-			again = append(again, known[i])
-		}
-	}
-	inserted, err := op.cluster.Insert(op.ctx, op.outputWrite(namespace), fresh)
-	for i, o := range inserted {
-		if o.Err == nil {
-			continue
-		}
-		if rival, err := op.storedByID(namespace, fresh[i:i+1]); err != nil || rival[string(document.AppendKey(nil, fresh[i].Get("_id"), nil))] == nil {
-			return nil, o.Err
-		}
-		again = append(again, fresh[i])
-	}
-	return again, err
-}
-
-// storedByID returns the documents that have the ids of the given ones, by the key encoding of those ids.
-func (op *operation) storedByID(namespace string, docs []document.Doc) (map[string]document.Doc, error) {
-	filter := document.Build().OpenObject("_id").OpenArray("$in")
-	for _, d := range docs {
-		filter.Push(d.Get("_id"))
-	}
-	_, rows, err := op.cluster.Read(op.ctx, dispatch.Read{Namespace: namespace, Query: mrengine.Query{Pipeline: mrengine.Find{Filter: filter.Doc()}.Pipeline()}})
-	if err != nil {
-		return nil, err
-	}
-	stored := map[string]document.Doc{}
-	return stored, each(rows, func(d document.Doc) error {
-		stored[string(document.AppendKey(nil, d.Get("_id"), nil))] = d.Clone()
-		return nil
-	})
 }

@@ -13,6 +13,18 @@ import (
 	"github.com/tranchedb/tranche/mrengine"
 )
 
+func (op *operation) outputWrite(namespace string) dispatch.Write {
+	return dispatch.Write{Namespace: namespace, BypassValidation: op.flag("bypassDocumentValidation"), Now: op.started}
+}
+
+// checkOutput refuses a namespace that a job cannot write to.
+func checkOutput(namespace string) error {
+	if catalog.InScope(namespace, "admin") {
+		return dberr.New(dberr.InvalidNamespace, "a job cannot write to the admin database")
+	}
+	return catalog.CheckWritable(namespace)
+}
+
 // writeStage carries out a pipeline's $out or $merge.
 func (op *operation) writeStage(out *mrengine.Output, q mrengine.Query, rows mrengine.Rows) error {
 	m := merger{operation: op, Output: out, query: q, namespace: cmp.Or(out.Database, op.request.Database) + "." + out.Collection}
@@ -25,9 +37,9 @@ func (op *operation) writeStage(out *mrengine.Output, q mrengine.Query, rows mre
 		rows.Close()
 		return err
 	case out.Stage == "$out":
-		return op.replaceCollection(m.namespace, rows)
+		return op.cluster.Replace(op.ctx, op.outputWrite(m.namespace), rows, &op.progress)
 	default:
-		return op.afterStaging(rows, m.apply)
+		return op.cluster.AfterAll(rows, &op.progress, m.apply)
 	}
 }
 
@@ -78,7 +90,7 @@ func pathsOf(pattern document.Doc) []string {
 func (m *merger) apply(batch []document.Doc) error {
 	w := m.outputWrite(m.namespace)
 	if m.WhenMatched == mrengine.Fail {
-		return firstFailure(m.cluster.Insert(m.ctx, w, batch))
+		return dispatch.FirstFailure(m.cluster.Insert(m.ctx, w, batch))
 	}
 	statements := make([]dispatch.Statement, len(batch))
 	for i, row := range batch {
@@ -93,7 +105,7 @@ func (m *merger) apply(batch []document.Doc) error {
 			outcomes[i].Err = dberr.New(13113, "$merge found no document of %s that matches %s", m.namespace, statements[i].Filter)
 		}
 	}
-	return firstFailure(outcomes, err)
+	return dispatch.FirstFailure(outcomes, err)
 }
 
 func (m *merger) statement(row document.Doc) (s dispatch.Statement, err error) {

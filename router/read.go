@@ -2,13 +2,14 @@ package router
 
 import (
 	"context"
-	"errors"
-	"io"
+	"slices"
 	"strings"
 
+	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/query"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/mrengine"
 )
@@ -86,21 +87,21 @@ func (d database) Read(ctx context.Context, collection string, q mrengine.Query)
 	return rows, err
 }
 
+// Indexed implements mrengine.Collections.
+func (d database) Indexed(ctx context.Context, collection, path string) (bool, error) {
+	route, err := d.server.cluster.Route(ctx, d.name+"."+collection)
+	if route == nil || route.IsView() {
+		return false, err
+	}
+	leads := func(p *query.Pattern) bool { return p.Fields()[0].Path == path }
+	return leads(route.ShardKey) || slices.ContainsFunc(route.Secondary, func(index *catalog.IndexSchema) bool {
+		return index.Usable() && index.Partial == nil && leads(index.Pattern)
+	}), nil
+}
+
 // each visits the documents of rows, and closes them.
 func each(rows mrengine.Rows, visit func(document.Doc) error) error {
-	defer rows.Close()
-	for {
-		row, err := rows.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil {
-			err = visit(row.Doc)
-		}
-		if err != nil {
-			return err
-		}
-	}
+	return dispatch.Each(rows, func(row mrengine.Row) error { return visit(row.Doc) })
 }
 
 // replyArray puts a value of each row into an array field of the reply, which cannot be larger than a document.

@@ -208,7 +208,7 @@ func findAndModify(op *operation) error {
 		return op.explainStatement(w, s)
 	}
 	outcomes, err := op.cluster.Run(op.ctx, w, []dispatch.Statement{s})
-	if err := firstFailure(outcomes, err); err != nil {
+	if err := dispatch.FirstFailure(outcomes, err); err != nil {
 		return err
 	}
 	o, value := outcomes[0], document.Null

@@ -4,12 +4,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/mrengine"
 )
 
 const (
-	batchBytes       = 1 << 20
+	batchBytes = 1 << 20
+	// fetchBytes is less, because a reducer has a batch from every shard at once.
+	fetchBytes       = 256 << 10
 	progressInterval = 100 * time.Millisecond
 )
 
@@ -17,6 +20,7 @@ const (
 // asked for more, so an idle cursor costs no work and buffers one batch.
 type batcher struct {
 	stream   rpc.Shard_ExchangeServer
+	size     int // of a batch
 	rowsLeft int // in the first batch; negative if only bytes count
 
 	mu       sync.Mutex // workers report progress while rows are added
@@ -25,7 +29,7 @@ type batcher struct {
 }
 
 func newBatcher(stream rpc.Shard_ExchangeServer, firstRows int) *batcher {
-	b := &batcher{stream: stream, rowsLeft: firstRows, batch: &rpc.Batch{}}
+	b := &batcher{stream: stream, size: batchBytes, rowsLeft: firstRows, batch: &rpc.Batch{}}
 	if firstRows == 0 {
 		b.rowsLeft = -1
 	}
@@ -36,7 +40,7 @@ func (b *batcher) add(row mrengine.Row) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// A batch is sent only when another row follows, so the last rows travel with DONE.
-	if sent := b.batch.Rows; b.rowsLeft == 0 || len(sent) >= batchBytes {
+	if sent := b.batch.Rows; b.rowsLeft == 0 || len(sent) >= b.size {
 		if err := b.send(rpc.Batch_ON_REQUEST); err != nil {
 			return err
 		}
@@ -58,6 +62,20 @@ func (b *batcher) progress(docs int64) {
 		b.reported = now
 		_ = b.send(rpc.Batch_FOLLOWS) // a broken stream ends the task through its context
 	}
+}
+
+func (b *batcher) wrote(docs int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.batch.Written += int64(docs)
+}
+
+// sendAll sends rows and finishes.
+func (b *batcher) sendAll(rows mrengine.Rows) error {
+	if err := dispatch.Each(rows, b.add); err != nil {
+		return err
+	}
+	return b.finish()
 }
 
 func (b *batcher) finish() error { return b.send(rpc.Batch_DONE) }

@@ -4,8 +4,9 @@
 // A write is evaluated by the leader (write.go, insert.go, statement.go,
 // multi.go) into a draft (draft.go), and every member applies the result
 // (machine.go, apply_write.go). A read takes a view (view.go), picks a path
-// (path.go) and hands splits to the engine (task.go). Chunks split in
-// split.go, and move in donate.go, receive.go and conclude.go.
+// (path.go) and hands splits to the engine (task.go). Large results go
+// from shard to shard (shuffle.go). Chunks split in split.go,
+// and move in donate.go, receive.go and conclude.go.
 package shard
 
 import (
@@ -16,6 +17,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/member"
 	"github.com/tranchedb/tranche/internal/replica"
 	"github.com/tranchedb/tranche/internal/rpc"
@@ -45,11 +47,15 @@ type Server struct {
 	scripts *script.Host
 	engine  *mrengine.Engine
 	others  rpc.Shards
+	tapes   tapes
+
+	dispatching sync.Mutex
+	dispatch    *dispatch.Cluster // nil until a job writes its output
 }
 
 // Start opens a member's directory and serves it.
 func Start(c Config) (*Server, error) {
-	s := &Server{log: c.Log, machine: newMachine(), latches: newLatches()}
+	s := &Server{log: c.Log, machine: newMachine(), latches: newLatches(), tapes: tapes{byID: map[string]*mrengine.Tape{}}}
 	cache := pebble.NewCache(c.Memory / 2)
 	defer cache.Unref()
 	storage := member.Storage{
@@ -81,7 +87,9 @@ func (s *Server) HasJoined() bool { return s.member.Cluster() != "" }
 // Close stops the member.
 func (s *Server) Close() error {
 	err := s.member.Close()
-	s.others.Close()
+	if s.others.Close(); s.dispatch != nil { // no request is running any more
+		s.dispatch.Close()
+	}
 	s.scripts.Close()
 	return err
 }
@@ -110,9 +118,16 @@ func (s *Server) Exchange(stream rpc.Shard_ExchangeServer) error {
 		if err != nil {
 			return err
 		}
-		if request.Task != nil {
+		switch {
+		case request.Task.GetReduce() != nil:
+			err = s.reduce(stream, request.Task)
+		case request.Task != nil:
 			err = s.runTask(stream, request.Task)
-		} else {
+		case request.Fetch != nil:
+			err = s.fetch(stream, request.Fetch)
+		case request.Apply != nil:
+			err = s.apply(stream, request.Apply)
+		default:
 			var written *rpc.Written
 			if written, err = s.write(stream.Context(), request.Write); err == nil {
 				err = stream.Send(&rpc.Response{Written: written})

@@ -189,10 +189,13 @@ func (w *writer) modify(s *statement, key []byte) (*rpc.Result, error) {
 		return nil, err
 	}
 	var doc document.Doc
-	if s.update != nil {
-		if doc, err = s.update.Apply(old); err != nil {
-			return nil, err
-		}
+	if w.folder != nil {
+		doc, err = w.folder.Fold(old, document.Doc(s.Update).Get("u").Doc())
+	} else if s.update != nil {
+		doc, err = s.update.Apply(old)
+	}
+	if err != nil {
+		return nil, err
 	}
 	result := &rpc.Result{Matched: 1, Image: s.image(old, doc)}
 	if bytes.Equal(old, doc) {

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/tranchedb/tranche/internal/collation"
@@ -19,7 +20,8 @@ func (s *Server) runTask(stream rpc.Shard_ExchangeServer, task *rpc.Task) error 
 	if err != nil {
 		return err
 	}
-	defer v.close()
+	closeView := sync.OnceFunc(v.close)
+	defer closeView()
 	var mine keyspace.Set
 	if v.isNamed(task.Namespace) {
 		mine = wanted.Intersect(v.served)
@@ -30,12 +32,11 @@ func (s *Server) runTask(stream rpc.Shard_ExchangeServer, task *rpc.Task) error 
 		return out.finish()
 	}
 
-	plan, err := s.engine.Plan(ctx, mrengine.Query{
-		Pipeline: task.Pipeline, Vars: task.Vars, Collation: task.Collation, Now: time.UnixMilli(task.NowMillis),
-	})
+	plan, release, err := s.plan(ctx, task)
 	if err != nil {
 		return err
 	}
+	defer release()
 	order, err := collation.Parse(task.Collation)
 	if err != nil {
 		return err
@@ -61,10 +62,20 @@ func (s *Server) runTask(stream rpc.Shard_ExchangeServer, task *rpc.Task) error 
 			return err
 		}
 	}
-	if err := plan.RunTask(ctx, input, out.add); err != nil {
-		return err
+	return s.deliver(plan, out, func(emit func(mrengine.Row) error) error {
+		defer closeView() // a tape needs no snapshot
+		return plan.RunTask(ctx, input, emit)
+	})
+}
+
+// plan plans a task's query, which holds memory until it is released.
+func (s *Server) plan(ctx context.Context, task *rpc.Task) (_ *mrengine.Plan, release func(), err error) {
+	q := mrengine.Query{
+		Pipeline: task.Pipeline, Vars: task.Vars, Collation: task.Collation, Now: time.UnixMilli(task.NowMillis),
+		Round: int(task.Reduce.GetRound()), Broadcast: mrengine.NewBroadcast(task.Broadcast),
 	}
-	return out.finish()
+	plan, err := s.engine.Plan(ctx, q)
+	return plan, q.Broadcast.Close, err
 }
 
 // explainTask answers with one row, which describes the path and perhaps what running the plan on it reads.

@@ -12,6 +12,7 @@ import (
 	"github.com/tranchedb/tranche/internal/query"
 	"github.com/tranchedb/tranche/internal/query/expr"
 	"github.com/tranchedb/tranche/internal/rpc"
+	"github.com/tranchedb/tranche/mrengine"
 	"github.com/tranchedb/tranche/shard/internal/stored"
 )
 
@@ -30,6 +31,7 @@ type writer struct {
 
 	validator *query.Filter // may be nil
 	moderate  bool
+	folder    *mrengine.Folder // nil unless the request has a job
 
 	outcomes stored.Outcomes // of the draft
 	written  *rpc.Written
@@ -86,6 +88,12 @@ func (s *Server) attemptWrite(ctx context.Context, request *rpc.Write, written *
 		if w.validator, err = query.CompileFilter(filter, w.env(d.schema.Collation)); err != nil {
 			return err
 		}
+	}
+	if len(request.Job) > 0 {
+		if w.folder, err = s.engine.NewFolder(ctx, request.Job); err != nil {
+			return err
+		}
+		defer w.folder.Close()
 	}
 	if w.history, err = s.machine.sessions.history(ctx, d.reader, request.Session, request.Txn, firstStatement(request)); err != nil {
 		return err

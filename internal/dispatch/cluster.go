@@ -1,4 +1,5 @@
-// Package dispatch carries a router's reads and writes to the shards.
+// Package dispatch carries reads and writes to the shards: a router's, and
+// those of a shard that writes a job's output.
 //
 // It addresses key ranges, not shards. It divides a request by a cached chunk
 // map, each shard answers for each range "done" or "not mine", and what is
@@ -20,7 +21,7 @@ import (
 	"github.com/tranchedb/tranche/mrengine"
 )
 
-// Cluster is a router's way to the config servers and the shards.
+// Cluster is a server's way to the config servers and the shards.
 type Cluster struct {
 	Config rpc.ConfigClient
 
@@ -59,9 +60,15 @@ type Route struct {
 	*catalog.Schema
 	Chunks  catalog.ChunkMap
 	version uint64
-	shards  map[string]*rpc.Group
+	shards  map[string]owner
 	// refreshing lets one of the requests that find this route stale fetch the next.
 	refreshing chan struct{}
+}
+
+// An owner is a shard that has some of a collection.
+type owner struct {
+	*rpc.Group
+	record *catalog.Shard
 }
 
 // Route returns a collection's route, or nil if it does not exist. Views and
@@ -93,7 +100,7 @@ func (c *Cluster) Fresh(ctx context.Context, namespace string) (*Route, error) {
 		c.Forget(namespace)
 		return nil, nil
 	}
-	route := &Route{Chunks: routing.Chunks, shards: map[string]*rpc.Group{}, refreshing: make(chan struct{}, 1)}
+	route := &Route{Chunks: routing.Chunks, shards: map[string]owner{}, refreshing: make(chan struct{}, 1)}
 	if route.Schema, err = catalog.NewSchema(routing.Collection); err != nil {
 		return nil, err
 	}
@@ -102,7 +109,7 @@ func (c *Cluster) Fresh(ctx context.Context, namespace string) (*Route, error) {
 	}
 	route.version = route.Chunks.Version()
 	for _, shard := range routing.Shards {
-		route.shards[shard.Name] = c.shards.Get(routing.Cluster, shard)
+		route.shards[shard.Name] = owner{c.shards.Get(routing.Cluster, shard), shard}
 	}
 	if route.IsView() {
 		c.Forget(namespace)
@@ -164,7 +171,7 @@ func (c *Cluster) hasLeft(ctx context.Context, route *Route, shard string) func(
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		now, err := c.Fresh(ctx, route.Namespace)
-		return err == nil && (now == nil || now.Id != route.Id || now.shards[shard] == nil)
+		return err == nil && (now == nil || now.Id != route.Id || now.shards[shard].Group == nil)
 	}
 }
 

@@ -17,3 +17,11 @@ type Progress struct {
 
 // Phase is how far one phase of a job has come.
 type Phase struct{ Done, Total atomic.Int64 }
+
+// add counts work, unless p is nil.
+func (p *Phase) add(done, total int64) {
+	if p != nil && (done != 0 || total != 0) {
+		p.Done.Add(done)
+		p.Total.Add(total)
+	}
+}

@@ -3,10 +3,12 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/keyspace"
@@ -25,6 +27,8 @@ type Read struct {
 	FirstRows int
 	// Progress may be nil.
 	Progress *Progress
+
+	within keyspace.Set // if not nil, the keys to read
 }
 
 // errReplaced says that the collection has been dropped, renamed or resharded since it was routed.
@@ -35,6 +39,9 @@ func (c *Cluster) Read(ctx context.Context, read Read) (*mrengine.Plan, mrengine
 	plan, tasks, err := c.start(ctx, read, rpc.Task_NO)
 	if err != nil {
 		return nil, nil, err
+	}
+	if slices.ContainsFunc(tasks, func(t *task) bool { return t.held != nil }) {
+		return plan, &shuffle{scan: tasks[0].scan, ctx: ctx, plan: plan, tasks: tasks}, nil
 	}
 	rows, err := plan.Merge(ctx, asRows(tasks))
 	return plan, rows, err
@@ -65,11 +72,19 @@ func (c *Cluster) start(ctx context.Context, read Read, explain rpc.Task_Explain
 		if err != nil || route == nil || !plan.ReadsCollection() {
 			return plan, nil, err
 		}
-		s := &scan{cluster: c, progress: read.Progress, template: &rpc.Task{
+		_, name := catalog.SplitNamespace(route.Namespace)
+		if plan, err = plan.WithBroadcast(ctx, name); err != nil {
+			return nil, nil, err
+		}
+		s := &scan{cluster: c, progress: read.Progress, broadcast: plan.Broadcast(), template: &rpc.Task{
 			Collection: route.Id, Namespace: route.Namespace, Hint: read.Hint, FirstRows: int32(read.FirstRows), Explain: explain,
 			Pipeline: q.Pipeline, Vars: q.Vars, Collation: q.Collation, NowMillis: q.Now.UnixMilli(),
 		}}
-		tasks, err := s.open(ctx, route, plan.Filter().Bounds(route.ShardKey, false).Ranges)
+		ranges := read.within
+		if ranges == nil {
+			ranges = plan.Filter().Bounds(route.ShardKey, false).Ranges
+		}
+		tasks, err := s.open(ctx, route, ranges)
 		if !errors.Is(err, errReplaced) {
 			return plan, tasks, err
 		}
@@ -78,9 +93,16 @@ func (c *Cluster) start(ctx context.Context, read Read, explain rpc.Task_Explain
 
 // A scan is one query's shard part, to be run over any ranges.
 type scan struct {
-	cluster  *Cluster
-	template *rpc.Task
-	progress *Progress
+	cluster   *Cluster
+	template  *rpc.Task
+	broadcast map[string][]byte
+	progress  *Progress
+}
+
+func (s *scan) newRequest() *rpc.Task {
+	request := s.template.CloneVT()
+	request.Broadcast = s.broadcast
+	return request
 }
 
 // open returns tasks whose ranges are exactly the given ones, each with its first rows.
@@ -92,7 +114,7 @@ func (s *scan) open(ctx context.Context, route *Route, ranges keyspace.Set) (tas
 			started[i] = &task{scan: s, route: route, shard: share.Shard, ranges: share.Ranges}
 			started[i].ctx, started[i].cancel = context.WithCancel(ctx)
 		}
-		err = together(started, (*task).start)
+		err = together(started, func(i int) error { return started[i].start() })
 		ranges = nil
 		for _, t := range started {
 			if ranges = append(ranges, t.notMine...); len(t.ranges) > 0 {
@@ -107,35 +129,58 @@ func (s *scan) open(ctx context.Context, route *Route, ranges keyspace.Set) (tas
 			}
 		}
 	}
-	if err == nil {
-		err = together(tasks, (*task).fill)
-	}
 	if err != nil {
 		closeAll(tasks)
 		return nil, err
 	}
-	return tasks, nil
+	return replaceEach(tasks, (*task).firstRows)
+}
+
+// replaceEach runs a step of every task at once, and returns the tasks that
+// those put in their places. If one fails it closes them all.
+func replaceEach(tasks []*task, step func(*task) ([]*task, error)) ([]*task, error) {
+	replacements := make([][]*task, len(tasks))
+	err := together(tasks, func(i int) (err error) {
+		replacements[i], err = step(tasks[i])
+		return err
+	})
+	all := slices.Concat(replacements...)
+	if err != nil {
+		closeAll(append(all, tasks...))
+		return nil, err
+	}
+	return all, nil
 }
 
 // together runs a step of every task at once. The first failure stops them all.
-func together(tasks []*task, step func(*task) error) error {
+func together(tasks []*task, step func(i int) error) error {
 	if len(tasks) == 1 {
-		return step(tasks[0])
+		return step(0)
 	}
 	var steps errgroup.Group
-	var first atomic.Pointer[error]
-	for _, t := range tasks {
+	var failure firstError
+	for i := range tasks {
 		steps.Go(func() error {
-			if err := step(t); err != nil && first.CompareAndSwap(nil, &err) {
+			return failure.note(step(i), func() {
 				for _, other := range tasks {
 					other.cancel()
 				}
-				return err
-			}
-			return nil
+			})
 		})
 	}
 	return steps.Wait()
+}
+
+// firstError keeps the cause of a failure apart from the errors of the work that it stopped.
+type firstError struct{ seen atomic.Bool }
+
+// note returns err, after calling stop, if it is the first. Otherwise it returns nil.
+func (f *firstError) note(err error, stop func()) error {
+	if err == nil || f.seen.Swap(true) {
+		return nil
+	}
+	stop()
+	return err
 }
 
 func closeAll(tasks []*task) {

@@ -24,6 +24,8 @@ type Write struct {
 	BypassValidation bool
 	Vars             document.Doc
 	Now              time.Time
+
+	job document.Doc // reduces each replacement with the document that it replaces
 }
 
 // Session names a write, so that repeating it has no further effect.
@@ -125,7 +127,7 @@ func (d *delivery) to(r *round, shard string) *rpc.Write {
 	}
 	w := &rpc.Write{
 		Collection: d.route.Id, Namespace: d.Namespace, Session: d.Session.ID, Txn: d.Session.Txn,
-		Ordered: d.Ordered, BypassValidation: d.BypassValidation, Vars: d.Vars, NowMillis: d.Now.UnixMilli(),
+		Ordered: d.Ordered, BypassValidation: d.BypassValidation, Vars: d.Vars, NowMillis: d.Now.UnixMilli(), Job: d.job,
 	}
 	*r = append(*r, parcel{shard: shard, write: w})
 	return w

@@ -81,6 +81,13 @@ func (g *Group) SetMembers(addresses []string) {
 	}
 }
 
+// Members returns the members as they are known now.
+func (g *Group) Members() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.addresses
+}
+
 func (g *Group) addressed(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, addresseeHeader, g.identity.header())
 }
@@ -241,9 +248,7 @@ func (g *Group) abandonSilent(statuses map[string]*MemberStatus) {
 
 // Survey asks every member for its status. One that does not answer has nil.
 func (g *Group) Survey(ctx context.Context) map[string]*MemberStatus {
-	g.mu.Lock()
-	addresses := g.addresses
-	g.mu.Unlock()
+	addresses := g.Members()
 	answers := make([]*MemberStatus, len(addresses))
 	var asking sync.WaitGroup
 	for i, address := range addresses {

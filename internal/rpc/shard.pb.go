@@ -123,7 +123,7 @@ func (x Batch_Next) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Batch_Next.Descriptor instead.
 func (Batch_Next) EnumDescriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{4, 0}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type Statement_Image int32
@@ -172,7 +172,7 @@ func (x Statement_Image) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Statement_Image.Descriptor instead.
 func (Statement_Image) EnumDescriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{6, 0}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{12, 0}
 }
 
 type CollectionID struct {
@@ -219,11 +219,13 @@ func (x *CollectionID) GetId() uint64 {
 	return 0
 }
 
-// Request is a task, a write, or neither: a request for a task's next batch.
+// Request has one of its fields, or none: a request for the next batch.
 type Request struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Task          *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
 	Write         *Write                 `protobuf:"bytes,2,opt,name=write,proto3" json:"write,omitempty"`
+	Fetch         *Fetch                 `protobuf:"bytes,3,opt,name=fetch,proto3" json:"fetch,omitempty"`
+	Apply         *Apply                 `protobuf:"bytes,4,opt,name=apply,proto3" json:"apply,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -268,6 +270,20 @@ func (x *Request) GetTask() *Task {
 func (x *Request) GetWrite() *Write {
 	if x != nil {
 		return x.Write
+	}
+	return nil
+}
+
+func (x *Request) GetFetch() *Fetch {
+	if x != nil {
+		return x.Fetch
+	}
+	return nil
+}
+
+func (x *Request) GetApply() *Apply {
+	if x != nil {
+		return x.Apply
 	}
 	return nil
 }
@@ -348,7 +364,11 @@ type Task struct {
 	// How many rows the first batch needs. Zero means as many as fit.
 	FirstRows int32 `protobuf:"varint,9,opt,name=first_rows,json=firstRows,proto3" json:"first_rows,omitempty"`
 	// Return one row that describes the access path, in place of the results.
-	Explain       Task_Explain `protobuf:"varint,10,opt,name=explain,proto3,enum=tranche.rpc.Task_Explain" json:"explain,omitempty"`
+	Explain Task_Explain `protobuf:"varint,10,opt,name=explain,proto3,enum=tranche.rpc.Task_Explain" json:"explain,omitempty"`
+	// The documents, one after another, of each collection that the shard is to join to.
+	Broadcast map[string][]byte `protobuf:"bytes,11,rep,name=broadcast,proto3" json:"broadcast,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// In place of ranges of the collection.
+	Reduce        *Reduce `protobuf:"bytes,12,opt,name=reduce,proto3" json:"reduce,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,6 +473,432 @@ func (x *Task) GetExplain() Task_Explain {
 	return Task_NO
 }
 
+func (x *Task) GetBroadcast() map[string][]byte {
+	if x != nil {
+		return x.Broadcast
+	}
+	return nil
+}
+
+func (x *Task) GetReduce() *Reduce {
+	if x != nil {
+		return x.Reduce
+	}
+	return nil
+}
+
+// Reduce is the input of a task in a later round of a shuffle.
+type Reduce struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Round     int32                  `protobuf:"varint,1,opt,name=round,proto3" json:"round,omitempty"`
+	Partition int32                  `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	Keys      *Range                 `protobuf:"bytes,3,opt,name=keys,proto3" json:"keys,omitempty"`
+	Sources   []*Source              `protobuf:"bytes,4,rep,name=sources,proto3" json:"sources,omitempty"`
+	// Where to insert the rows, if they are not to be returned.
+	Output        *Output `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reduce) Reset() {
+	*x = Reduce{}
+	mi := &file_internal_rpc_shard_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reduce) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reduce) ProtoMessage() {}
+
+func (x *Reduce) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_shard_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reduce.ProtoReflect.Descriptor instead.
+func (*Reduce) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Reduce) GetRound() int32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Reduce) GetPartition() int32 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *Reduce) GetKeys() *Range {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Reduce) GetSources() []*Source {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+func (x *Reduce) GetOutput() *Output {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+// Source has the partial groups of one task of the round before.
+type Source struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Shard *catalog.Shard         `protobuf:"bytes,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	Tape  string                 `protobuf:"bytes,2,opt,name=tape,proto3" json:"tape,omitempty"`
+	// In place of a tape, those within the partition. Packed by AppendRow.
+	Rows          []byte `protobuf:"bytes,3,opt,name=rows,proto3" json:"rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Source) Reset() {
+	*x = Source{}
+	mi := &file_internal_rpc_shard_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Source) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Source) ProtoMessage() {}
+
+func (x *Source) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_shard_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Source.ProtoReflect.Descriptor instead.
+func (*Source) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Source) GetShard() *catalog.Shard {
+	if x != nil {
+		return x.Shard
+	}
+	return nil
+}
+
+func (x *Source) GetTape() string {
+	if x != nil {
+		return x.Tape
+	}
+	return ""
+}
+
+func (x *Source) GetRows() []byte {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+// Output is a collection that a shard writes to as a router would.
+type Output struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	ConfigServers    []string               `protobuf:"bytes,1,rep,name=config_servers,json=configServers,proto3" json:"config_servers,omitempty"`
+	Namespace        string                 `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	BypassValidation bool                   `protobuf:"varint,3,opt,name=bypass_validation,json=bypassValidation,proto3" json:"bypass_validation,omitempty"`
+	NowMillis        int64                  `protobuf:"varint,4,opt,name=now_millis,json=nowMillis,proto3" json:"now_millis,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Output) Reset() {
+	*x = Output{}
+	mi := &file_internal_rpc_shard_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Output) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Output) ProtoMessage() {}
+
+func (x *Output) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_shard_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Output.ProtoReflect.Descriptor instead.
+func (*Output) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Output) GetConfigServers() []string {
+	if x != nil {
+		return x.ConfigServers
+	}
+	return nil
+}
+
+func (x *Output) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Output) GetBypassValidation() bool {
+	if x != nil {
+		return x.BypassValidation
+	}
+	return false
+}
+
+func (x *Output) GetNowMillis() int64 {
+	if x != nil {
+		return x.NowMillis
+	}
+	return 0
+}
+
+// Held stands for a task's rows, which the shard keeps until the task's stream ends.
+type Held struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Tape  string                 `protobuf:"bytes,1,opt,name=tape,proto3" json:"tape,omitempty"`
+	// For mrengine.Partitions. Packed by AppendRow.
+	Samples []byte `protobuf:"bytes,2,opt,name=samples,proto3" json:"samples,omitempty"`
+	// How many reducers keep the shard's cores busy.
+	Workers       int32 `protobuf:"varint,3,opt,name=workers,proto3" json:"workers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Held) Reset() {
+	*x = Held{}
+	mi := &file_internal_rpc_shard_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Held) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Held) ProtoMessage() {}
+
+func (x *Held) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_shard_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Held.ProtoReflect.Descriptor instead.
+func (*Held) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Held) GetTape() string {
+	if x != nil {
+		return x.Tape
+	}
+	return ""
+}
+
+func (x *Held) GetSamples() []byte {
+	if x != nil {
+		return x.Samples
+	}
+	return nil
+}
+
+func (x *Held) GetWorkers() int32 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+// Fetch reads part of a tape. It is answered in batches.
+type Fetch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tape          string                 `protobuf:"bytes,1,opt,name=tape,proto3" json:"tape,omitempty"`
+	Keys          *Range                 `protobuf:"bytes,2,opt,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fetch) Reset() {
+	*x = Fetch{}
+	mi := &file_internal_rpc_shard_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fetch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fetch) ProtoMessage() {}
+
+func (x *Fetch) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_shard_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fetch.ProtoReflect.Descriptor instead.
+func (*Fetch) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Fetch) GetTape() string {
+	if x != nil {
+		return x.Tape
+	}
+	return ""
+}
+
+func (x *Fetch) GetKeys() *Range {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+// Apply merges the first batch within a range of a job's staged results into
+// its output. The answer is one batch, whose only row has the key of the last result, if there was any.
+type Apply struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Staged  string                 `protobuf:"bytes,1,opt,name=staged,proto3" json:"staged,omitempty"`
+	Keys    *Range                 `protobuf:"bytes,2,opt,name=keys,proto3" json:"keys,omitempty"`
+	Output  *Output                `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
+	Session []byte                 `protobuf:"bytes,4,opt,name=session,proto3" json:"session,omitempty"`
+	Txn     int64                  `protobuf:"varint,5,opt,name=txn,proto3" json:"txn,omitempty"`
+	// As in Write.
+	Job           []byte `protobuf:"bytes,6,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Apply) Reset() {
+	*x = Apply{}
+	mi := &file_internal_rpc_shard_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Apply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Apply) ProtoMessage() {}
+
+func (x *Apply) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_shard_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Apply.ProtoReflect.Descriptor instead.
+func (*Apply) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Apply) GetStaged() string {
+	if x != nil {
+		return x.Staged
+	}
+	return ""
+}
+
+func (x *Apply) GetKeys() *Range {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Apply) GetOutput() *Output {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+func (x *Apply) GetSession() []byte {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+func (x *Apply) GetTxn() int64 {
+	if x != nil {
+		return x.Txn
+	}
+	return 0
+}
+
+func (x *Apply) GetJob() []byte {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
 // Batch is part of the answer to a Task.
 type Batch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -463,16 +909,20 @@ type Batch struct {
 	NotMine []*Range `protobuf:"bytes,3,rep,name=not_mine,json=notMine,proto3" json:"not_mine,omitempty"`
 	// In the first batch: rows are keyed by primary key, so the task can be resumed after any of them.
 	Resumable bool `protobuf:"varint,4,opt,name=resumable,proto3" json:"resumable,omitempty"`
-	// Progress, in documents: how many were scanned since the last batch, and in the first batch how many there are.
-	Scanned       int64 `protobuf:"varint,5,opt,name=scanned,proto3" json:"scanned,omitempty"`
-	Total         int64 `protobuf:"varint,6,opt,name=total,proto3" json:"total,omitempty"`
+	// Progress, in documents or a reducer's bytes: how many were read since the last batch, and in the first batch how many there are.
+	Scanned int64 `protobuf:"varint,5,opt,name=scanned,proto3" json:"scanned,omitempty"`
+	Total   int64 `protobuf:"varint,6,opt,name=total,proto3" json:"total,omitempty"`
+	// Documents written to the output since the last batch.
+	Written int64 `protobuf:"varint,7,opt,name=written,proto3" json:"written,omitempty"`
+	// In the last batch, in place of rows.
+	Held          *Held `protobuf:"bytes,8,opt,name=held,proto3" json:"held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[4]
+	mi := &file_internal_rpc_shard_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +934,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[4]
+	mi := &file_internal_rpc_shard_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +947,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{4}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Batch) GetNext() Batch_Next {
@@ -542,6 +992,20 @@ func (x *Batch) GetTotal() int64 {
 	return 0
 }
 
+func (x *Batch) GetWritten() int64 {
+	if x != nil {
+		return x.Written
+	}
+	return 0
+}
+
+func (x *Batch) GetHeld() *Held {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
 // Write is a batch of inserts, or of other statements, on one collection.
 // (session, txn, statement, step) takes effect once.
 type Write struct {
@@ -560,14 +1024,16 @@ type Write struct {
 	Inserts    []int32      `protobuf:"varint,10,rep,packed,name=inserts,proto3" json:"inserts,omitempty"`
 	Statements []*Statement `protobuf:"bytes,11,rep,name=statements,proto3" json:"statements,omitempty"`
 	// In place of statements: retry records to adopt, in the shard's stored form.
-	Records       [][]byte `protobuf:"bytes,12,rep,name=records,proto3" json:"records,omitempty"`
+	Records [][]byte `protobuf:"bytes,12,rep,name=records,proto3" json:"records,omitempty"`
+	// The functions of a mapReduce (BSON). With them, a replacement is reduced with the document that it replaces.
+	Job           []byte `protobuf:"bytes,13,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[5]
+	mi := &file_internal_rpc_shard_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -579,7 +1045,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[5]
+	mi := &file_internal_rpc_shard_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -592,7 +1058,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{5}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Write) GetCollection() uint64 {
@@ -679,6 +1145,13 @@ func (x *Write) GetRecords() [][]byte {
 	return nil
 }
 
+func (x *Write) GetJob() []byte {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
 // Statement updates or deletes documents within ranges.
 type Statement struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -711,7 +1184,7 @@ type Statement struct {
 
 func (x *Statement) Reset() {
 	*x = Statement{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[6]
+	mi := &file_internal_rpc_shard_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +1196,7 @@ func (x *Statement) String() string {
 func (*Statement) ProtoMessage() {}
 
 func (x *Statement) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[6]
+	mi := &file_internal_rpc_shard_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +1209,7 @@ func (x *Statement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statement.ProtoReflect.Descriptor instead.
 func (*Statement) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{6}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Statement) GetNumber() int32 {
@@ -859,7 +1332,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[7]
+	mi := &file_internal_rpc_shard_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +1344,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[7]
+	mi := &file_internal_rpc_shard_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +1357,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{7}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Claim) GetAttempt() uint32 {
@@ -921,7 +1394,7 @@ type Written struct {
 
 func (x *Written) Reset() {
 	*x = Written{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[8]
+	mi := &file_internal_rpc_shard_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -933,7 +1406,7 @@ func (x *Written) String() string {
 func (*Written) ProtoMessage() {}
 
 func (x *Written) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[8]
+	mi := &file_internal_rpc_shard_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -946,7 +1419,7 @@ func (x *Written) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Written.ProtoReflect.Descriptor instead.
 func (*Written) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{8}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Written) GetInserted() []int32 {
@@ -991,7 +1464,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[9]
+	mi := &file_internal_rpc_shard_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1476,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[9]
+	mi := &file_internal_rpc_shard_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1489,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{9}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Result) GetNumber() int32 {
@@ -1094,7 +1567,7 @@ type JoinRequest struct {
 
 func (x *JoinRequest) Reset() {
 	*x = JoinRequest{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[10]
+	mi := &file_internal_rpc_shard_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1579,7 @@ func (x *JoinRequest) String() string {
 func (*JoinRequest) ProtoMessage() {}
 
 func (x *JoinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[10]
+	mi := &file_internal_rpc_shard_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1592,7 @@ func (x *JoinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinRequest.ProtoReflect.Descriptor instead.
 func (*JoinRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{10}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *JoinRequest) GetCluster() string {
@@ -1154,7 +1627,7 @@ type DefineRequest struct {
 
 func (x *DefineRequest) Reset() {
 	*x = DefineRequest{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[11]
+	mi := &file_internal_rpc_shard_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1639,7 @@ func (x *DefineRequest) String() string {
 func (*DefineRequest) ProtoMessage() {}
 
 func (x *DefineRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[11]
+	mi := &file_internal_rpc_shard_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1652,7 @@ func (x *DefineRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DefineRequest.ProtoReflect.Descriptor instead.
 func (*DefineRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{11}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DefineRequest) GetCollection() *catalog.Collection {
@@ -1208,7 +1681,7 @@ type RewriteRequest struct {
 
 func (x *RewriteRequest) Reset() {
 	*x = RewriteRequest{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[12]
+	mi := &file_internal_rpc_shard_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1220,7 +1693,7 @@ func (x *RewriteRequest) String() string {
 func (*RewriteRequest) ProtoMessage() {}
 
 func (x *RewriteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[12]
+	mi := &file_internal_rpc_shard_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1233,7 +1706,7 @@ func (x *RewriteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RewriteRequest.ProtoReflect.Descriptor instead.
 func (*RewriteRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{12}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RewriteRequest) GetSource() uint64 {
@@ -1277,7 +1750,7 @@ type SampleRequest struct {
 
 func (x *SampleRequest) Reset() {
 	*x = SampleRequest{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[13]
+	mi := &file_internal_rpc_shard_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1762,7 @@ func (x *SampleRequest) String() string {
 func (*SampleRequest) ProtoMessage() {}
 
 func (x *SampleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[13]
+	mi := &file_internal_rpc_shard_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1775,7 @@ func (x *SampleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SampleRequest.ProtoReflect.Descriptor instead.
 func (*SampleRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{13}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SampleRequest) GetCollection() uint64 {
@@ -1335,7 +1808,7 @@ type SampleReply struct {
 
 func (x *SampleReply) Reset() {
 	*x = SampleReply{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[14]
+	mi := &file_internal_rpc_shard_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1820,7 @@ func (x *SampleReply) String() string {
 func (*SampleReply) ProtoMessage() {}
 
 func (x *SampleReply) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[14]
+	mi := &file_internal_rpc_shard_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1833,7 @@ func (x *SampleReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SampleReply.ProtoReflect.Descriptor instead.
 func (*SampleReply) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{14}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SampleReply) GetBounds() []*catalog.Bound {
@@ -1380,7 +1853,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[15]
+	mi := &file_internal_rpc_shard_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1392,7 +1865,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[15]
+	mi := &file_internal_rpc_shard_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1405,7 +1878,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{15}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReportRequest) GetOnly() []uint64 {
@@ -1426,7 +1899,7 @@ type ShardReport struct {
 
 func (x *ShardReport) Reset() {
 	*x = ShardReport{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[16]
+	mi := &file_internal_rpc_shard_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1438,7 +1911,7 @@ func (x *ShardReport) String() string {
 func (*ShardReport) ProtoMessage() {}
 
 func (x *ShardReport) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[16]
+	mi := &file_internal_rpc_shard_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1451,7 +1924,7 @@ func (x *ShardReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardReport.ProtoReflect.Descriptor instead.
 func (*ShardReport) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{16}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ShardReport) GetMembers() []string {
@@ -1494,7 +1967,7 @@ type CollectionReport struct {
 
 func (x *CollectionReport) Reset() {
 	*x = CollectionReport{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[17]
+	mi := &file_internal_rpc_shard_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1506,7 +1979,7 @@ func (x *CollectionReport) String() string {
 func (*CollectionReport) ProtoMessage() {}
 
 func (x *CollectionReport) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[17]
+	mi := &file_internal_rpc_shard_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1519,7 +1992,7 @@ func (x *CollectionReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectionReport.ProtoReflect.Descriptor instead.
 func (*CollectionReport) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{17}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CollectionReport) GetId() uint64 {
@@ -1581,7 +2054,7 @@ type ChunkReport struct {
 
 func (x *ChunkReport) Reset() {
 	*x = ChunkReport{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[18]
+	mi := &file_internal_rpc_shard_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +2066,7 @@ func (x *ChunkReport) String() string {
 func (*ChunkReport) ProtoMessage() {}
 
 func (x *ChunkReport) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[18]
+	mi := &file_internal_rpc_shard_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +2079,7 @@ func (x *ChunkReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChunkReport.ProtoReflect.Descriptor instead.
 func (*ChunkReport) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{18}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ChunkReport) GetChunk() *catalog.Chunk {
@@ -1637,7 +2110,7 @@ type SplitRequest struct {
 
 func (x *SplitRequest) Reset() {
 	*x = SplitRequest{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[19]
+	mi := &file_internal_rpc_shard_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +2122,7 @@ func (x *SplitRequest) String() string {
 func (*SplitRequest) ProtoMessage() {}
 
 func (x *SplitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[19]
+	mi := &file_internal_rpc_shard_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1662,7 +2135,7 @@ func (x *SplitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitRequest.ProtoReflect.Descriptor instead.
 func (*SplitRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{19}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SplitRequest) GetCollection() uint64 {
@@ -1703,7 +2176,7 @@ type MergeRequest struct {
 
 func (x *MergeRequest) Reset() {
 	*x = MergeRequest{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[20]
+	mi := &file_internal_rpc_shard_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1715,7 +2188,7 @@ func (x *MergeRequest) String() string {
 func (*MergeRequest) ProtoMessage() {}
 
 func (x *MergeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[20]
+	mi := &file_internal_rpc_shard_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1728,7 +2201,7 @@ func (x *MergeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeRequest.ProtoReflect.Descriptor instead.
 func (*MergeRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{20}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *MergeRequest) GetCollection() uint64 {
@@ -1757,7 +2230,7 @@ type ReceiveRequest struct {
 
 func (x *ReceiveRequest) Reset() {
 	*x = ReceiveRequest{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[21]
+	mi := &file_internal_rpc_shard_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +2242,7 @@ func (x *ReceiveRequest) String() string {
 func (*ReceiveRequest) ProtoMessage() {}
 
 func (x *ReceiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[21]
+	mi := &file_internal_rpc_shard_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1782,7 +2255,7 @@ func (x *ReceiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveRequest.ProtoReflect.Descriptor instead.
 func (*ReceiveRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{21}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReceiveRequest) GetMove() *catalog.Move {
@@ -1826,7 +2299,7 @@ type DonateRequest struct {
 
 func (x *DonateRequest) Reset() {
 	*x = DonateRequest{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[22]
+	mi := &file_internal_rpc_shard_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1838,7 +2311,7 @@ func (x *DonateRequest) String() string {
 func (*DonateRequest) ProtoMessage() {}
 
 func (x *DonateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[22]
+	mi := &file_internal_rpc_shard_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1851,7 +2324,7 @@ func (x *DonateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DonateRequest.ProtoReflect.Descriptor instead.
 func (*DonateRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{22}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DonateRequest) GetMove() *catalog.Move {
@@ -1883,7 +2356,7 @@ type Donation struct {
 
 func (x *Donation) Reset() {
 	*x = Donation{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[23]
+	mi := &file_internal_rpc_shard_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +2368,7 @@ func (x *Donation) String() string {
 func (*Donation) ProtoMessage() {}
 
 func (x *Donation) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[23]
+	mi := &file_internal_rpc_shard_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +2381,7 @@ func (x *Donation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Donation.ProtoReflect.Descriptor instead.
 func (*Donation) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{23}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Donation) GetRows() []byte {
@@ -1951,7 +2424,7 @@ type CheckReply struct {
 
 func (x *CheckReply) Reset() {
 	*x = CheckReply{}
-	mi := &file_internal_rpc_shard_proto_msgTypes[24]
+	mi := &file_internal_rpc_shard_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1963,7 +2436,7 @@ func (x *CheckReply) String() string {
 func (*CheckReply) ProtoMessage() {}
 
 func (x *CheckReply) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_shard_proto_msgTypes[24]
+	mi := &file_internal_rpc_shard_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1976,7 +2449,7 @@ func (x *CheckReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckReply.ProtoReflect.Descriptor instead.
 func (*CheckReply) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{24}
+	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CheckReply) GetProblems() []string {
@@ -2006,14 +2479,16 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\n" +
 	"\x18internal/rpc/shard.proto\x12\vtranche.rpc\x1a\x1einternal/catalog/catalog.proto\x1a\x19internal/rpc/member.proto\"\x1e\n" +
 	"\fCollectionID\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\"Z\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\"\xae\x01\n" +
 	"\aRequest\x12%\n" +
 	"\x04task\x18\x01 \x01(\v2\x11.tranche.rpc.TaskR\x04task\x12(\n" +
-	"\x05write\x18\x02 \x01(\v2\x12.tranche.rpc.WriteR\x05write\"\x8e\x01\n" +
+	"\x05write\x18\x02 \x01(\v2\x12.tranche.rpc.WriteR\x05write\x12(\n" +
+	"\x05fetch\x18\x03 \x01(\v2\x12.tranche.rpc.FetchR\x05fetch\x12(\n" +
+	"\x05apply\x18\x04 \x01(\v2\x12.tranche.rpc.ApplyR\x05apply\"\x8e\x01\n" +
 	"\bResponse\x12(\n" +
 	"\x05error\x18\x01 \x01(\v2\x12.tranche.rpc.ErrorR\x05error\x12(\n" +
 	"\x05batch\x18\x02 \x01(\v2\x12.tranche.rpc.BatchR\x05batch\x12.\n" +
-	"\awritten\x18\x03 \x01(\v2\x14.tranche.rpc.WrittenR\awritten\"\xf1\x02\n" +
+	"\awritten\x18\x03 \x01(\v2\x14.tranche.rpc.WrittenR\awritten\"\x9c\x04\n" +
 	"\x04Task\x12\x1e\n" +
 	"\n" +
 	"collection\x18\x01 \x01(\x04R\n" +
@@ -2029,23 +2504,60 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\n" +
 	"first_rows\x18\t \x01(\x05R\tfirstRows\x123\n" +
 	"\aexplain\x18\n" +
-	" \x01(\x0e2\x19.tranche.rpc.Task.ExplainR\aexplain\"*\n" +
+	" \x01(\x0e2\x19.tranche.rpc.Task.ExplainR\aexplain\x12>\n" +
+	"\tbroadcast\x18\v \x03(\v2 .tranche.rpc.Task.BroadcastEntryR\tbroadcast\x12+\n" +
+	"\x06reduce\x18\f \x01(\v2\x13.tranche.rpc.ReduceR\x06reduce\x1a<\n" +
+	"\x0eBroadcastEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"*\n" +
 	"\aExplain\x12\x06\n" +
 	"\x02NO\x10\x00\x12\b\n" +
 	"\x04PLAN\x10\x01\x12\r\n" +
-	"\tEXECUTION\x10\x02\"\xf4\x01\n" +
+	"\tEXECUTION\x10\x02\"\xc0\x01\n" +
+	"\x06Reduce\x12\x14\n" +
+	"\x05round\x18\x01 \x01(\x05R\x05round\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12&\n" +
+	"\x04keys\x18\x03 \x01(\v2\x12.tranche.rpc.RangeR\x04keys\x12-\n" +
+	"\asources\x18\x04 \x03(\v2\x13.tranche.rpc.SourceR\asources\x12+\n" +
+	"\x06output\x18\x05 \x01(\v2\x13.tranche.rpc.OutputR\x06output\"^\n" +
+	"\x06Source\x12,\n" +
+	"\x05shard\x18\x01 \x01(\v2\x16.tranche.catalog.ShardR\x05shard\x12\x12\n" +
+	"\x04tape\x18\x02 \x01(\tR\x04tape\x12\x12\n" +
+	"\x04rows\x18\x03 \x01(\fR\x04rows\"\x99\x01\n" +
+	"\x06Output\x12%\n" +
+	"\x0econfig_servers\x18\x01 \x03(\tR\rconfigServers\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12+\n" +
+	"\x11bypass_validation\x18\x03 \x01(\bR\x10bypassValidation\x12\x1d\n" +
+	"\n" +
+	"now_millis\x18\x04 \x01(\x03R\tnowMillis\"N\n" +
+	"\x04Held\x12\x12\n" +
+	"\x04tape\x18\x01 \x01(\tR\x04tape\x12\x18\n" +
+	"\asamples\x18\x02 \x01(\fR\asamples\x12\x18\n" +
+	"\aworkers\x18\x03 \x01(\x05R\aworkers\"C\n" +
+	"\x05Fetch\x12\x12\n" +
+	"\x04tape\x18\x01 \x01(\tR\x04tape\x12&\n" +
+	"\x04keys\x18\x02 \x01(\v2\x12.tranche.rpc.RangeR\x04keys\"\xb2\x01\n" +
+	"\x05Apply\x12\x16\n" +
+	"\x06staged\x18\x01 \x01(\tR\x06staged\x12&\n" +
+	"\x04keys\x18\x02 \x01(\v2\x12.tranche.rpc.RangeR\x04keys\x12+\n" +
+	"\x06output\x18\x03 \x01(\v2\x13.tranche.rpc.OutputR\x06output\x12\x18\n" +
+	"\asession\x18\x04 \x01(\fR\asession\x12\x10\n" +
+	"\x03txn\x18\x05 \x01(\x03R\x03txn\x12\x10\n" +
+	"\x03job\x18\x06 \x01(\fR\x03job\"\xb5\x02\n" +
 	"\x05Batch\x12+\n" +
 	"\x04next\x18\x01 \x01(\x0e2\x17.tranche.rpc.Batch.NextR\x04next\x12\x12\n" +
 	"\x04rows\x18\x02 \x01(\fR\x04rows\x12-\n" +
 	"\bnot_mine\x18\x03 \x03(\v2\x12.tranche.rpc.RangeR\anotMine\x12\x1c\n" +
 	"\tresumable\x18\x04 \x01(\bR\tresumable\x12\x18\n" +
 	"\ascanned\x18\x05 \x01(\x03R\ascanned\x12\x14\n" +
-	"\x05total\x18\x06 \x01(\x03R\x05total\"-\n" +
+	"\x05total\x18\x06 \x01(\x03R\x05total\x12\x18\n" +
+	"\awritten\x18\a \x01(\x03R\awritten\x12%\n" +
+	"\x04held\x18\b \x01(\v2\x11.tranche.rpc.HeldR\x04held\"-\n" +
 	"\x04Next\x12\b\n" +
 	"\x04DONE\x10\x00\x12\x0e\n" +
 	"\n" +
 	"ON_REQUEST\x10\x01\x12\v\n" +
-	"\aFOLLOWS\x10\x02\"\xf5\x02\n" +
+	"\aFOLLOWS\x10\x02\"\x87\x03\n" +
 	"\x05Write\x12\x1e\n" +
 	"\n" +
 	"collection\x18\x01 \x01(\x04R\n" +
@@ -2064,7 +2576,8 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\n" +
 	"statements\x18\v \x03(\v2\x16.tranche.rpc.StatementR\n" +
 	"statements\x12\x18\n" +
-	"\arecords\x18\f \x03(\fR\arecords\"\xe0\x03\n" +
+	"\arecords\x18\f \x03(\fR\arecords\x12\x10\n" +
+	"\x03job\x18\r \x01(\fR\x03job\"\xe0\x03\n" +
 	"\tStatement\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\rR\x04step\x12*\n" +
@@ -2212,7 +2725,7 @@ func file_internal_rpc_shard_proto_rawDescGZIP() []byte {
 }
 
 var file_internal_rpc_shard_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_internal_rpc_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_internal_rpc_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_internal_rpc_shard_proto_goTypes = []any{
 	(Task_Explain)(0),          // 0: tranche.rpc.Task.Explain
 	(Batch_Next)(0),            // 1: tranche.rpc.Batch.Next
@@ -2221,109 +2734,128 @@ var file_internal_rpc_shard_proto_goTypes = []any{
 	(*Request)(nil),            // 4: tranche.rpc.Request
 	(*Response)(nil),           // 5: tranche.rpc.Response
 	(*Task)(nil),               // 6: tranche.rpc.Task
-	(*Batch)(nil),              // 7: tranche.rpc.Batch
-	(*Write)(nil),              // 8: tranche.rpc.Write
-	(*Statement)(nil),          // 9: tranche.rpc.Statement
-	(*Claim)(nil),              // 10: tranche.rpc.Claim
-	(*Written)(nil),            // 11: tranche.rpc.Written
-	(*Result)(nil),             // 12: tranche.rpc.Result
-	(*JoinRequest)(nil),        // 13: tranche.rpc.JoinRequest
-	(*DefineRequest)(nil),      // 14: tranche.rpc.DefineRequest
-	(*RewriteRequest)(nil),     // 15: tranche.rpc.RewriteRequest
-	(*SampleRequest)(nil),      // 16: tranche.rpc.SampleRequest
-	(*SampleReply)(nil),        // 17: tranche.rpc.SampleReply
-	(*ReportRequest)(nil),      // 18: tranche.rpc.ReportRequest
-	(*ShardReport)(nil),        // 19: tranche.rpc.ShardReport
-	(*CollectionReport)(nil),   // 20: tranche.rpc.CollectionReport
-	(*ChunkReport)(nil),        // 21: tranche.rpc.ChunkReport
-	(*SplitRequest)(nil),       // 22: tranche.rpc.SplitRequest
-	(*MergeRequest)(nil),       // 23: tranche.rpc.MergeRequest
-	(*ReceiveRequest)(nil),     // 24: tranche.rpc.ReceiveRequest
-	(*DonateRequest)(nil),      // 25: tranche.rpc.DonateRequest
-	(*Donation)(nil),           // 26: tranche.rpc.Donation
-	(*CheckReply)(nil),         // 27: tranche.rpc.CheckReply
-	nil,                        // 28: tranche.rpc.CollectionReport.IndexBytesEntry
-	(*Error)(nil),              // 29: tranche.rpc.Error
-	(*Range)(nil),              // 30: tranche.rpc.Range
-	(*catalog.Collection)(nil), // 31: tranche.catalog.Collection
-	(*catalog.Chunk)(nil),      // 32: tranche.catalog.Chunk
-	(*catalog.Shard)(nil),      // 33: tranche.catalog.Shard
-	(*catalog.Bound)(nil),      // 34: tranche.catalog.Bound
-	(*catalog.Usage)(nil),      // 35: tranche.catalog.Usage
-	(*catalog.Move)(nil),       // 36: tranche.catalog.Move
-	(*Empty)(nil),              // 37: tranche.rpc.Empty
+	(*Reduce)(nil),             // 7: tranche.rpc.Reduce
+	(*Source)(nil),             // 8: tranche.rpc.Source
+	(*Output)(nil),             // 9: tranche.rpc.Output
+	(*Held)(nil),               // 10: tranche.rpc.Held
+	(*Fetch)(nil),              // 11: tranche.rpc.Fetch
+	(*Apply)(nil),              // 12: tranche.rpc.Apply
+	(*Batch)(nil),              // 13: tranche.rpc.Batch
+	(*Write)(nil),              // 14: tranche.rpc.Write
+	(*Statement)(nil),          // 15: tranche.rpc.Statement
+	(*Claim)(nil),              // 16: tranche.rpc.Claim
+	(*Written)(nil),            // 17: tranche.rpc.Written
+	(*Result)(nil),             // 18: tranche.rpc.Result
+	(*JoinRequest)(nil),        // 19: tranche.rpc.JoinRequest
+	(*DefineRequest)(nil),      // 20: tranche.rpc.DefineRequest
+	(*RewriteRequest)(nil),     // 21: tranche.rpc.RewriteRequest
+	(*SampleRequest)(nil),      // 22: tranche.rpc.SampleRequest
+	(*SampleReply)(nil),        // 23: tranche.rpc.SampleReply
+	(*ReportRequest)(nil),      // 24: tranche.rpc.ReportRequest
+	(*ShardReport)(nil),        // 25: tranche.rpc.ShardReport
+	(*CollectionReport)(nil),   // 26: tranche.rpc.CollectionReport
+	(*ChunkReport)(nil),        // 27: tranche.rpc.ChunkReport
+	(*SplitRequest)(nil),       // 28: tranche.rpc.SplitRequest
+	(*MergeRequest)(nil),       // 29: tranche.rpc.MergeRequest
+	(*ReceiveRequest)(nil),     // 30: tranche.rpc.ReceiveRequest
+	(*DonateRequest)(nil),      // 31: tranche.rpc.DonateRequest
+	(*Donation)(nil),           // 32: tranche.rpc.Donation
+	(*CheckReply)(nil),         // 33: tranche.rpc.CheckReply
+	nil,                        // 34: tranche.rpc.Task.BroadcastEntry
+	nil,                        // 35: tranche.rpc.CollectionReport.IndexBytesEntry
+	(*Error)(nil),              // 36: tranche.rpc.Error
+	(*Range)(nil),              // 37: tranche.rpc.Range
+	(*catalog.Shard)(nil),      // 38: tranche.catalog.Shard
+	(*catalog.Collection)(nil), // 39: tranche.catalog.Collection
+	(*catalog.Chunk)(nil),      // 40: tranche.catalog.Chunk
+	(*catalog.Bound)(nil),      // 41: tranche.catalog.Bound
+	(*catalog.Usage)(nil),      // 42: tranche.catalog.Usage
+	(*catalog.Move)(nil),       // 43: tranche.catalog.Move
+	(*Empty)(nil),              // 44: tranche.rpc.Empty
 }
 var file_internal_rpc_shard_proto_depIdxs = []int32{
 	6,  // 0: tranche.rpc.Request.task:type_name -> tranche.rpc.Task
-	8,  // 1: tranche.rpc.Request.write:type_name -> tranche.rpc.Write
-	29, // 2: tranche.rpc.Response.error:type_name -> tranche.rpc.Error
-	7,  // 3: tranche.rpc.Response.batch:type_name -> tranche.rpc.Batch
-	11, // 4: tranche.rpc.Response.written:type_name -> tranche.rpc.Written
-	30, // 5: tranche.rpc.Task.ranges:type_name -> tranche.rpc.Range
-	0,  // 6: tranche.rpc.Task.explain:type_name -> tranche.rpc.Task.Explain
-	1,  // 7: tranche.rpc.Batch.next:type_name -> tranche.rpc.Batch.Next
-	30, // 8: tranche.rpc.Batch.not_mine:type_name -> tranche.rpc.Range
-	9,  // 9: tranche.rpc.Write.statements:type_name -> tranche.rpc.Statement
-	30, // 10: tranche.rpc.Statement.ranges:type_name -> tranche.rpc.Range
-	2,  // 11: tranche.rpc.Statement.image:type_name -> tranche.rpc.Statement.Image
-	10, // 12: tranche.rpc.Statement.claim:type_name -> tranche.rpc.Claim
-	12, // 13: tranche.rpc.Written.results:type_name -> tranche.rpc.Result
-	29, // 14: tranche.rpc.Result.error:type_name -> tranche.rpc.Error
-	30, // 15: tranche.rpc.Result.finished:type_name -> tranche.rpc.Range
-	10, // 16: tranche.rpc.Result.claim:type_name -> tranche.rpc.Claim
-	31, // 17: tranche.rpc.DefineRequest.collection:type_name -> tranche.catalog.Collection
-	32, // 18: tranche.rpc.DefineRequest.chunks:type_name -> tranche.catalog.Chunk
-	31, // 19: tranche.rpc.RewriteRequest.target:type_name -> tranche.catalog.Collection
-	32, // 20: tranche.rpc.RewriteRequest.chunks:type_name -> tranche.catalog.Chunk
-	33, // 21: tranche.rpc.RewriteRequest.shards:type_name -> tranche.catalog.Shard
-	31, // 22: tranche.rpc.SampleRequest.target:type_name -> tranche.catalog.Collection
-	34, // 23: tranche.rpc.SampleReply.bounds:type_name -> tranche.catalog.Bound
-	20, // 24: tranche.rpc.ShardReport.collections:type_name -> tranche.rpc.CollectionReport
-	21, // 25: tranche.rpc.CollectionReport.chunks:type_name -> tranche.rpc.ChunkReport
-	28, // 26: tranche.rpc.CollectionReport.index_bytes:type_name -> tranche.rpc.CollectionReport.IndexBytesEntry
-	32, // 27: tranche.rpc.ChunkReport.chunk:type_name -> tranche.catalog.Chunk
-	35, // 28: tranche.rpc.ChunkReport.usage:type_name -> tranche.catalog.Usage
-	30, // 29: tranche.rpc.SplitRequest.chunk:type_name -> tranche.rpc.Range
-	34, // 30: tranche.rpc.SplitRequest.at:type_name -> tranche.catalog.Bound
-	30, // 31: tranche.rpc.MergeRequest.range:type_name -> tranche.rpc.Range
-	36, // 32: tranche.rpc.ReceiveRequest.move:type_name -> tranche.catalog.Move
-	31, // 33: tranche.rpc.ReceiveRequest.collection:type_name -> tranche.catalog.Collection
-	33, // 34: tranche.rpc.ReceiveRequest.donor:type_name -> tranche.catalog.Shard
-	36, // 35: tranche.rpc.DonateRequest.move:type_name -> tranche.catalog.Move
-	35, // 36: tranche.rpc.Donation.usage:type_name -> tranche.catalog.Usage
-	4,  // 37: tranche.rpc.Shard.Exchange:input_type -> tranche.rpc.Request
-	13, // 38: tranche.rpc.Shard.Join:input_type -> tranche.rpc.JoinRequest
-	14, // 39: tranche.rpc.Shard.Define:input_type -> tranche.rpc.DefineRequest
-	3,  // 40: tranche.rpc.Shard.Retire:input_type -> tranche.rpc.CollectionID
-	3,  // 41: tranche.rpc.Shard.BuildIndexes:input_type -> tranche.rpc.CollectionID
-	15, // 42: tranche.rpc.Shard.Rewrite:input_type -> tranche.rpc.RewriteRequest
-	16, // 43: tranche.rpc.Shard.Sample:input_type -> tranche.rpc.SampleRequest
-	18, // 44: tranche.rpc.Shard.Report:input_type -> tranche.rpc.ReportRequest
-	22, // 45: tranche.rpc.Shard.Split:input_type -> tranche.rpc.SplitRequest
-	23, // 46: tranche.rpc.Shard.Merge:input_type -> tranche.rpc.MergeRequest
-	24, // 47: tranche.rpc.Shard.Receive:input_type -> tranche.rpc.ReceiveRequest
-	25, // 48: tranche.rpc.Shard.Donate:input_type -> tranche.rpc.DonateRequest
-	36, // 49: tranche.rpc.Shard.Conclude:input_type -> tranche.catalog.Move
-	37, // 50: tranche.rpc.Shard.Check:input_type -> tranche.rpc.Empty
-	5,  // 51: tranche.rpc.Shard.Exchange:output_type -> tranche.rpc.Response
-	13, // 52: tranche.rpc.Shard.Join:output_type -> tranche.rpc.JoinRequest
-	37, // 53: tranche.rpc.Shard.Define:output_type -> tranche.rpc.Empty
-	37, // 54: tranche.rpc.Shard.Retire:output_type -> tranche.rpc.Empty
-	37, // 55: tranche.rpc.Shard.BuildIndexes:output_type -> tranche.rpc.Empty
-	37, // 56: tranche.rpc.Shard.Rewrite:output_type -> tranche.rpc.Empty
-	17, // 57: tranche.rpc.Shard.Sample:output_type -> tranche.rpc.SampleReply
-	19, // 58: tranche.rpc.Shard.Report:output_type -> tranche.rpc.ShardReport
-	20, // 59: tranche.rpc.Shard.Split:output_type -> tranche.rpc.CollectionReport
-	20, // 60: tranche.rpc.Shard.Merge:output_type -> tranche.rpc.CollectionReport
-	37, // 61: tranche.rpc.Shard.Receive:output_type -> tranche.rpc.Empty
-	26, // 62: tranche.rpc.Shard.Donate:output_type -> tranche.rpc.Donation
-	37, // 63: tranche.rpc.Shard.Conclude:output_type -> tranche.rpc.Empty
-	27, // 64: tranche.rpc.Shard.Check:output_type -> tranche.rpc.CheckReply
-	51, // [51:65] is the sub-list for method output_type
-	37, // [37:51] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	14, // 1: tranche.rpc.Request.write:type_name -> tranche.rpc.Write
+	11, // 2: tranche.rpc.Request.fetch:type_name -> tranche.rpc.Fetch
+	12, // 3: tranche.rpc.Request.apply:type_name -> tranche.rpc.Apply
+	36, // 4: tranche.rpc.Response.error:type_name -> tranche.rpc.Error
+	13, // 5: tranche.rpc.Response.batch:type_name -> tranche.rpc.Batch
+	17, // 6: tranche.rpc.Response.written:type_name -> tranche.rpc.Written
+	37, // 7: tranche.rpc.Task.ranges:type_name -> tranche.rpc.Range
+	0,  // 8: tranche.rpc.Task.explain:type_name -> tranche.rpc.Task.Explain
+	34, // 9: tranche.rpc.Task.broadcast:type_name -> tranche.rpc.Task.BroadcastEntry
+	7,  // 10: tranche.rpc.Task.reduce:type_name -> tranche.rpc.Reduce
+	37, // 11: tranche.rpc.Reduce.keys:type_name -> tranche.rpc.Range
+	8,  // 12: tranche.rpc.Reduce.sources:type_name -> tranche.rpc.Source
+	9,  // 13: tranche.rpc.Reduce.output:type_name -> tranche.rpc.Output
+	38, // 14: tranche.rpc.Source.shard:type_name -> tranche.catalog.Shard
+	37, // 15: tranche.rpc.Fetch.keys:type_name -> tranche.rpc.Range
+	37, // 16: tranche.rpc.Apply.keys:type_name -> tranche.rpc.Range
+	9,  // 17: tranche.rpc.Apply.output:type_name -> tranche.rpc.Output
+	1,  // 18: tranche.rpc.Batch.next:type_name -> tranche.rpc.Batch.Next
+	37, // 19: tranche.rpc.Batch.not_mine:type_name -> tranche.rpc.Range
+	10, // 20: tranche.rpc.Batch.held:type_name -> tranche.rpc.Held
+	15, // 21: tranche.rpc.Write.statements:type_name -> tranche.rpc.Statement
+	37, // 22: tranche.rpc.Statement.ranges:type_name -> tranche.rpc.Range
+	2,  // 23: tranche.rpc.Statement.image:type_name -> tranche.rpc.Statement.Image
+	16, // 24: tranche.rpc.Statement.claim:type_name -> tranche.rpc.Claim
+	18, // 25: tranche.rpc.Written.results:type_name -> tranche.rpc.Result
+	36, // 26: tranche.rpc.Result.error:type_name -> tranche.rpc.Error
+	37, // 27: tranche.rpc.Result.finished:type_name -> tranche.rpc.Range
+	16, // 28: tranche.rpc.Result.claim:type_name -> tranche.rpc.Claim
+	39, // 29: tranche.rpc.DefineRequest.collection:type_name -> tranche.catalog.Collection
+	40, // 30: tranche.rpc.DefineRequest.chunks:type_name -> tranche.catalog.Chunk
+	39, // 31: tranche.rpc.RewriteRequest.target:type_name -> tranche.catalog.Collection
+	40, // 32: tranche.rpc.RewriteRequest.chunks:type_name -> tranche.catalog.Chunk
+	38, // 33: tranche.rpc.RewriteRequest.shards:type_name -> tranche.catalog.Shard
+	39, // 34: tranche.rpc.SampleRequest.target:type_name -> tranche.catalog.Collection
+	41, // 35: tranche.rpc.SampleReply.bounds:type_name -> tranche.catalog.Bound
+	26, // 36: tranche.rpc.ShardReport.collections:type_name -> tranche.rpc.CollectionReport
+	27, // 37: tranche.rpc.CollectionReport.chunks:type_name -> tranche.rpc.ChunkReport
+	35, // 38: tranche.rpc.CollectionReport.index_bytes:type_name -> tranche.rpc.CollectionReport.IndexBytesEntry
+	40, // 39: tranche.rpc.ChunkReport.chunk:type_name -> tranche.catalog.Chunk
+	42, // 40: tranche.rpc.ChunkReport.usage:type_name -> tranche.catalog.Usage
+	37, // 41: tranche.rpc.SplitRequest.chunk:type_name -> tranche.rpc.Range
+	41, // 42: tranche.rpc.SplitRequest.at:type_name -> tranche.catalog.Bound
+	37, // 43: tranche.rpc.MergeRequest.range:type_name -> tranche.rpc.Range
+	43, // 44: tranche.rpc.ReceiveRequest.move:type_name -> tranche.catalog.Move
+	39, // 45: tranche.rpc.ReceiveRequest.collection:type_name -> tranche.catalog.Collection
+	38, // 46: tranche.rpc.ReceiveRequest.donor:type_name -> tranche.catalog.Shard
+	43, // 47: tranche.rpc.DonateRequest.move:type_name -> tranche.catalog.Move
+	42, // 48: tranche.rpc.Donation.usage:type_name -> tranche.catalog.Usage
+	4,  // 49: tranche.rpc.Shard.Exchange:input_type -> tranche.rpc.Request
+	19, // 50: tranche.rpc.Shard.Join:input_type -> tranche.rpc.JoinRequest
+	20, // 51: tranche.rpc.Shard.Define:input_type -> tranche.rpc.DefineRequest
+	3,  // 52: tranche.rpc.Shard.Retire:input_type -> tranche.rpc.CollectionID
+	3,  // 53: tranche.rpc.Shard.BuildIndexes:input_type -> tranche.rpc.CollectionID
+	21, // 54: tranche.rpc.Shard.Rewrite:input_type -> tranche.rpc.RewriteRequest
+	22, // 55: tranche.rpc.Shard.Sample:input_type -> tranche.rpc.SampleRequest
+	24, // 56: tranche.rpc.Shard.Report:input_type -> tranche.rpc.ReportRequest
+	28, // 57: tranche.rpc.Shard.Split:input_type -> tranche.rpc.SplitRequest
+	29, // 58: tranche.rpc.Shard.Merge:input_type -> tranche.rpc.MergeRequest
+	30, // 59: tranche.rpc.Shard.Receive:input_type -> tranche.rpc.ReceiveRequest
+	31, // 60: tranche.rpc.Shard.Donate:input_type -> tranche.rpc.DonateRequest
+	43, // 61: tranche.rpc.Shard.Conclude:input_type -> tranche.catalog.Move
+	44, // 62: tranche.rpc.Shard.Check:input_type -> tranche.rpc.Empty
+	5,  // 63: tranche.rpc.Shard.Exchange:output_type -> tranche.rpc.Response
+	19, // 64: tranche.rpc.Shard.Join:output_type -> tranche.rpc.JoinRequest
+	44, // 65: tranche.rpc.Shard.Define:output_type -> tranche.rpc.Empty
+	44, // 66: tranche.rpc.Shard.Retire:output_type -> tranche.rpc.Empty
+	44, // 67: tranche.rpc.Shard.BuildIndexes:output_type -> tranche.rpc.Empty
+	44, // 68: tranche.rpc.Shard.Rewrite:output_type -> tranche.rpc.Empty
+	23, // 69: tranche.rpc.Shard.Sample:output_type -> tranche.rpc.SampleReply
+	25, // 70: tranche.rpc.Shard.Report:output_type -> tranche.rpc.ShardReport
+	26, // 71: tranche.rpc.Shard.Split:output_type -> tranche.rpc.CollectionReport
+	26, // 72: tranche.rpc.Shard.Merge:output_type -> tranche.rpc.CollectionReport
+	44, // 73: tranche.rpc.Shard.Receive:output_type -> tranche.rpc.Empty
+	32, // 74: tranche.rpc.Shard.Donate:output_type -> tranche.rpc.Donation
+	44, // 75: tranche.rpc.Shard.Conclude:output_type -> tranche.rpc.Empty
+	33, // 76: tranche.rpc.Shard.Check:output_type -> tranche.rpc.CheckReply
+	63, // [63:77] is the sub-list for method output_type
+	49, // [49:63] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_internal_rpc_shard_proto_init() }
@@ -2338,7 +2870,7 @@ func file_internal_rpc_shard_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_rpc_shard_proto_rawDesc), len(file_internal_rpc_shard_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   26,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -38,7 +38,7 @@ func (b *Buffer) Size() int { return b.size + (8+keyspace.OrderBytes)*b.count }
 // Add adds a copy of row.
 func (b *Buffer) Add(row Row) {
 	last := len(b.blocks) - 1
-	if n := headerSize + len(row.Key) + len(row.Doc); last < 0 || cap(b.blocks[last])-len(b.blocks[last]) < n {
+	if n := row.Size(); last < 0 || cap(b.blocks[last])-len(b.blocks[last]) < n {
 		n = max(n, nextBlock(b.size))
 		b.blocks, b.size, last = append(b.blocks, make([]byte, 0, n)), b.size+n, last+1
 	}
@@ -46,11 +46,16 @@ func (b *Buffer) Add(row Row) {
 	b.count++
 }
 
-func (b *Buffer) at(p position) Row {
-	stored := b.blocks[p.block][p.offset:]
+// cutRow splits the first of some stored rows from the rest.
+func cutRow(stored []byte) (Row, []byte) {
 	keySize, docSize := readHeader(stored)
 	end := headerSize + keySize + docSize
-	return Row{stored[headerSize : headerSize+keySize], stored[headerSize+keySize : end : end]}
+	return Row{stored[headerSize : headerSize+keySize], stored[headerSize+keySize : end : end]}, stored[end:]
+}
+
+func (b *Buffer) at(p position) Row {
+	row, _ := cutRow(b.blocks[p.block][p.offset:])
+	return row
 }
 
 // order returns the places of the rows as they came, and the ranks that sort them.

@@ -17,6 +17,9 @@ type Row struct {
 	Doc document.Doc
 }
 
+// Size returns the bytes that r takes when it is stored.
+func (r Row) Size() int { return headerSize + len(r.Key) + len(r.Doc) }
+
 // Rows is a stream of rows. Next returns io.EOF at the end, and must not be
 // called after any other error. The owner calls Close once.
 type Rows interface {

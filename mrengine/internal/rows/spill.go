@@ -31,6 +31,18 @@ const (
 	bufferSize = 32 << 10
 )
 
+func (b *Budget) createFile() (SpillFile, error) {
+	if b.store == nil {
+		return nil, dberr.New(dberr.ExceededMemoryLimit,
+			"a sort or group needs more than the memory budget of %d bytes, and this server has nowhere to spill", b.limit)
+	}
+	file, err := b.store.Create()
+	if err != nil {
+		return nil, fmt.Errorf("creating a spill file: %w", err)
+	}
+	return file, nil
+}
+
 // Runs is the memory account of one sort or group, and the sorted runs that it
 // has spilled, oldest first, all in one file.
 type Runs struct {
@@ -75,13 +87,9 @@ func (r *Runs) Spill(ctx context.Context, sorted Rows) error {
 func (r *Runs) write(ctx context.Context, sorted Rows, level int) error {
 	defer sorted.Close()
 	if r.file == nil {
-		if !r.CanSpill() {
-			return dberr.New(dberr.ExceededMemoryLimit,
-				"a sort or group needs more than the memory budget of %d bytes, and this server has nowhere to spill", r.budget.limit)
-		}
-		file, err := r.budget.store.Create()
+		file, err := r.budget.createFile()
 		if err != nil {
-			return fmt.Errorf("creating a spill file: %w", err)
+			return err
 		}
 		r.file = file
 	}
@@ -89,7 +97,7 @@ func (r *Runs) write(ctx context.Context, sorted Rows, level int) error {
 	var header []byte
 	err := Each(ctx, sorted, func(row Row) error {
 		header = appendHeader(header[:0], row)
-		r.size += int64(headerSize + len(row.Key) + len(row.Doc))
+		r.size += int64(row.Size())
 		_, _ = w.Write(header) // a bufio.Writer repeats its first error
 		_, _ = w.Write(row.Key)
 		_, err := w.Write(row.Doc)
