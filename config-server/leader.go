@@ -28,6 +28,7 @@ type leader struct {
 	editing sync.Mutex // an edit is decided on the state that it is applied to
 	locks   locks
 	rounds  rounds
+	heard   heard
 
 	spawning sync.Mutex
 	spawned  sync.WaitGroup
@@ -35,6 +36,7 @@ type leader struct {
 
 func (s *Server) lead(ctx context.Context, term replica.Term) {
 	l := &leader{Server: s, ctx: ctx, term: term, rounds: rounds{wake: make(chan struct{}, 1), indivisible: map[uint64]map[string]int64{}}}
+	l.heard = heard{since: time.Now(), latest: map[string]*catalog.Job{}}
 	if l.catchUp() != nil {
 		return
 	}
@@ -43,6 +45,7 @@ func (s *Server) lead(ctx context.Context, term replica.Term) {
 		return
 	}
 	l.recover()
+	l.spawn(l.watchJobs)
 	s.leading.Store(l)
 	l.balance()
 	s.leading.Store(nil)

@@ -23,11 +23,14 @@ const (
 	tagMove       = 'V'
 	tagChange     = 'X'
 	tagEvent      = 'E'
+	tagJob        = 'J' // the id, which is text
 )
 
 func idKey(tag byte, id uint64) []byte { return binary.BigEndian.AppendUint64([]byte{tag}, id) }
 
 func shardKey(name string) []byte { return append([]byte{tagShard}, name...) }
+
+func jobKey(id string) []byte { return append([]byte{tagJob}, id...) }
 
 func chunkKey(collection uint64, c *catalog.Chunk) []byte {
 	return append(idKey(tagChunk, collection), c.Min.Key...)
@@ -60,6 +63,7 @@ func (m *machine) Load(db pebble.Reader) error {
 		loadAll(db, tagMove, &all.Moves),
 		loadAll(db, tagChange, &all.Changes),
 		loadAll(db, tagEvent, &all.Events),
+		loadAll(db, tagJob, &all.Jobs),
 		member.Each(db, []byte{tagCluster}, func(_ []byte, cluster *stored.Cluster) error {
 			all.Cluster = cluster
 			return nil
@@ -102,6 +106,12 @@ func (m *machine) Apply(entry replica.Entry, _ pebble.Reader, batch *pebble.Batc
 	}
 	for _, name := range e.DeletedShards {
 		b.Remove(shardKey(name))
+	}
+	for _, job := range e.Jobs {
+		b.Put(jobKey(job.Id), job)
+	}
+	for _, id := range e.DeletedJobs {
+		b.Remove(jobKey(id))
 	}
 	for _, chunks := range e.Chunks {
 		old := before.chunks[chunks.Collection]

@@ -1,6 +1,6 @@
 // Package configserver keeps the catalog as a Raft state machine. Its leader
-// changes collections (change.go), moves chunks (move.go) and runs the
-// balancer (balance.go).
+// changes collections (change.go), moves chunks (move.go), runs the
+// balancer (balance.go) and keeps the records of jobs (jobs.go).
 //
 // Everything that takes several steps is recorded before the first, and the
 // next leader finishes or undoes it (recover.go).

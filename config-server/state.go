@@ -23,6 +23,7 @@ type state struct {
 	moves       map[uint64]*catalog.Move
 	changes     map[uint64]*stored.Change
 	events      []*catalog.Event // oldest first
+	jobs        map[string]*catalog.Job
 }
 
 // edited returns the state after an edit. Maps that the edit leaves alone are shared.
@@ -33,6 +34,7 @@ func (s *state) edited(e *stored.Edit) *state {
 	next.collections = editedMap(s.collections, e.Collections, (*catalog.Collection).GetId, e.DeletedCollections)
 	next.moves = editedMap(s.moves, e.Moves, (*catalog.Move).GetId, e.DeletedMoves)
 	next.changes = editedMap(s.changes, e.Changes, (*stored.Change).GetId, e.DeletedChanges)
+	next.jobs = editedMap(s.jobs, e.Jobs, (*catalog.Job).GetId, e.DeletedJobs)
 	if len(e.Collections)+len(e.DeletedCollections) > 0 {
 		next.names = make(map[string]uint64, len(next.collections))
 		for id, c := range next.collections {

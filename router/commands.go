@@ -48,16 +48,20 @@ func init() { // explain runs other commands, so the table cannot be an initiali
 		"count":    {run: count, interruptible: true, explainable: true, fields: f("query skip limit hint collation fields")},
 		"distinct": {run: distinct, interruptible: true, explainable: true, fields: f("key query hint collation")},
 		"aggregate": {
-			run: aggregate, interruptible: true, explainable: true,
+			run: aggregateJob, interruptible: true, explainable: true,
 			fields: f("pipeline cursor hint collation let explain allowDiskUse bypassDocumentValidation"),
 		},
 		"mapReduce mapreduce": {
-			run: mapReduce, interruptible: true, explainable: true,
-			fields: f("map reduce finalize scope query sort limit out cursor collation bypassDocumentValidation jsMode verbose"),
+			run: mapReduceJob, interruptible: true, explainable: true,
+			fields: f("map reduce finalize scope query sort limit out cursor collation bypassDocumentValidation jsMode verbose detach tag"),
 		},
 		"explain":     {run: explain, interruptible: true, fields: f("verbosity")},
 		"getMore":     {run: getMore, counter: countGetMore, interruptible: true, ownsTimeLimit: true, fields: f("collection batchSize")},
 		"killCursors": {run: killCursors, fields: f("cursors")},
+
+		"listJobs":  {run: listJobs, admin: true, interruptible: true, fields: f("filter limit running")},
+		"jobStatus": {run: jobStatus, admin: true, interruptible: true},
+		"cancelJob": {run: cancelJob, admin: true},
 
 		"insert":    {run: insert, counter: countInsert, fields: f(writeFields + "documents")},
 		"update":    {run: update, counter: countUpdate, explainable: true, fields: f(writeFields + "updates let")},

@@ -16,7 +16,7 @@ import (
 	"github.com/tranchedb/tranche/internal/rpc"
 )
 
-// configViews show the catalog as the collections of MongoDB's config database. Any other one is empty.
+// configViews show the catalog as the collections of MongoDB's config database. Any other one but jobs is empty.
 var configViews = map[string]func(s *Server, d *rpc.Description, add func(*document.Builder)){
 	"version": func(_ *Server, d *rpc.Description, add func(*document.Builder)) {
 		add(document.Build().Int("_id", 1).Str("clusterId", d.Cluster))
@@ -86,6 +86,9 @@ var configViews = map[string]func(s *Server, d *rpc.Description, add func(*docum
 }
 
 func (s *Server) configView(ctx context.Context, name string) ([]document.Doc, error) {
+	if name == "jobs" {
+		return s.jobDocuments(ctx, false)
+	}
 	view := configViews[name]
 	if view == nil {
 		return nil, nil

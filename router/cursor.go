@@ -31,6 +31,7 @@ type cursor struct {
 	namespace string
 	session   string
 	permanent bool // exempt from cursorLifetime
+	job       *job // nil for most commands
 	rows      mrengine.Rows
 	ahead     document.Doc // read from rows and not yet returned
 
@@ -48,6 +49,7 @@ var errCursorKilled = dberr.New(dberr.CursorKilled, "the cursor was killed")
 func (c *cursor) close() {
 	(*c.life)(errCursorKilled)
 	c.rows.Close()
+	c.job.end(context.Cause(c.ctx))
 }
 
 type cursors struct {
@@ -158,7 +160,7 @@ func (op *operation) openCursor(namespace string, rows mrengine.Rows, batchSize 
 		rows.Close()
 	} else {
 		c.session, c.permanent = string(sessionID(op.doc.Get("lsid"))), op.flag("noCursorTimeout")
-		c.ctx, c.life, op.outlived = op.ctx, op.life.Load(), true
+		c.ctx, c.life, c.job, op.outlived = op.ctx, op.life.Load(), op.job.Load(), true
 		if op.timeLimit > 0 {
 			c.timeLeft = max(1, op.timeLimit-time.Since(op.started))
 		}
@@ -211,17 +213,21 @@ func getMore(op *operation) error {
 	more := false
 	defer func() { op.cursors.checkIn(c, more) }()
 	op.life.Store(c.life)
+	op.job.Store(c.job)
+	defer c.job.work()()
 	if c.timeLeft > 0 {
 		defer time.AfterFunc(c.timeLeft, func() { op.kill(errTimeLimit) }).Stop()
 		defer func() { c.timeLeft = max(1, c.timeLeft-time.Since(op.started)) }()
 	}
 	if more, err = c.fill(op.reply.OpenObject("cursor").OpenArray("nextBatch"), size); err != nil {
 		if c.ctx.Err() != nil {
-			return context.Cause(c.ctx)
+			err = context.Cause(c.ctx)
 		}
+		c.job.end(err)
 		return err
 	}
 	if !more {
+		c.job.end(nil)
 		id = 0
 	}
 	op.reply.End().Add("id", document.Int64(id)).Str("ns", namespace).End()

@@ -27,16 +27,25 @@ func explain(op *operation) error {
 	if !known {
 		return dberr.New(dberr.BadValue, "verbosity must be queryPlanner, executionStats or allPlansExecution")
 	}
-	explained := &operation{
-		Server: op.Server, arguments: arguments{name: name, doc: inner, err: op.err},
-		request: &wire.Request{Body: inner, Database: op.request.Database}, reply: op.reply, started: op.started, ctx: op.ctx, explaining: how,
-	}
-	cmd, err := explained.command()
-	if err != nil {
-		return err
-	}
-	return cmd.run(explained)
+	return op.explain(inner, how, op.reply, func(explained *operation) error {
+		cmd, err := explained.command()
+		if err != nil {
+			return err
+		}
+		return cmd.run(explained)
+	})
 }
+
+// explain has run explain a command into a reply.
+func (op *operation) explain(body document.Doc, how rpc.Task_Explain, reply *document.Builder, run func(*operation) error) error {
+	name, _ := body.First()
+	return run(&operation{
+		Server: op.Server, arguments: arguments{name: name, doc: body, err: op.err},
+		request: &wire.Request{Body: body, Database: op.request.Database}, reply: reply, started: op.started, ctx: op.ctx, explaining: how,
+	})
+}
+
+func (op *operation) isExplained() bool { return op.explaining != rpc.Task_NO || op.flag("explain") }
 
 // explainStatement explains the search for the documents that a write would change. It changes none.
 func (op *operation) explainStatement(w dispatch.Write, statements ...dispatch.Statement) error {

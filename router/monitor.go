@@ -92,7 +92,10 @@ func currentOpStage(op *operation, _ string, _ arguments) ([]document.Doc, error
 			Str("client", other.connection.socket.RemoteAddr().String()).Int("connectionId", other.connection.id).
 			Add("secs_running", document.Int64(int64(running.Seconds()))).Add("microsecs_running", document.Int64(running.Microseconds())).
 			Object("command", body)
-		if total := other.progress.Map.Total.Load(); total > 0 {
+		if job := other.job.Load().snapshot(); job != nil {
+			b.Str("jobId", job.Id).OpenObject("progress").Add("fraction", document.Double(job.Progress)).
+				Int("done", job.Map.Done).Int("total", job.Map.Total).End()
+		} else if total := other.progress.Map.Total.Load(); total > 0 {
 			b.OpenObject("progress").Int("done", other.progress.Map.Done.Load()).Int("total", total).End()
 		}
 		docs = append(docs, b.Doc())
@@ -113,12 +116,14 @@ func currentOp(op *operation) error {
 	return op.replyArray("inprog", rows, document.Object, "use a filter")
 }
 
+var errKilled = dberr.New(dberr.Interrupted, "the operation was killed")
+
 func killOp(op *operation) error {
 	op.require("op")
 	id := op.integer("op")
 	for _, other := range op.operations() {
 		if other.id == id {
-			other.kill(dberr.New(dberr.Interrupted, "the operation was killed"))
+			other.kill(errKilled)
 		}
 	}
 	op.reply.Str("info", "attempting to kill op")

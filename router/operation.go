@@ -26,8 +26,11 @@ type operation struct {
 	reply      *document.Builder
 	progress   dispatch.Progress
 	explaining rpc.Task_Explain
+	job        atomic.Pointer[job] // that it began, or as a getMore works for
+	detached   bool                // from its connection
 
-	ctx context.Context
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 	// life ends ctx. A cursor takes it over from the command that opened it, and lends it to each getMore.
 	life      atomic.Pointer[context.CancelCauseFunc]
 	outlived  bool          // whether a cursor has it
@@ -38,30 +41,59 @@ var errTimeLimit = dberr.New(dberr.MaxTimeMSExpired, "operation exceeded time li
 
 func (op *operation) kill(cause error) { (*op.life.Load())(cause) }
 
-// run runs a command and returns its reply, which it builds in the given builder.
-func (c *connection) run(request *wire.Request, reply *document.Builder) document.Doc {
+func (c *connection) newOperation(request *wire.Request, reply *document.Builder) *operation {
 	op := &operation{Server: c.server, reply: reply, id: c.server.lastOp.Add(1), connection: c, request: request, started: time.Now()}
 	op.name, _ = request.Body.First()
 	op.doc = request.Body
-	var cancel context.CancelCauseFunc
-	op.ctx, cancel = context.WithCancelCause(context.Background())
-	op.life.Store(&cancel)
+	op.ctx, op.cancel = context.WithCancelCause(context.Background())
+	op.life.Store(&op.cancel)
+	return op
+}
+
+// run runs a command and returns its reply, which it builds in the given builder.
+func (c *connection) run(request *wire.Request, reply *document.Builder) document.Doc {
+	op := c.newOperation(request, reply)
 	c.current.Store(op)
 	err := rpc.Recovering(op.log, op.execute)
 	c.current.Store(nil)
-	if err != nil && op.ctx.Err() != nil {
-		err = context.Cause(op.ctx) // which explains whatever the cancelling led to
+	return op.finish(err)
+}
+
+// finish ends an operation, and its job unless a cursor carries that on. It returns the reply.
+func (op *operation) finish(err error) (reply document.Doc) {
+	killed := context.Cause(op.ctx)
+	if err != nil && killed != nil {
+		err = killed // which explains whatever the cancelling led to
+	}
+	if err == nil {
+		op.reply.Add("ok", document.Double(1))
+	}
+	reply = op.reply.Doc()
+	if j := op.job.Load(); j != nil && j.op == op {
+		if j.noteTier(reply); err != nil || !op.outlived {
+			j.end(err)
+		} else if killed != nil {
+			j.stop(killed) // its cursor was not open yet
+		}
 	}
 	if !op.outlived {
-		cancel(nil)
+		op.cancel(nil)
 	}
-	if err != nil {
-		if dberr.From(err).Code == dberr.InternalError {
-			op.log.Error("a command failed", "command", op.name, "error", err)
-		}
-		return errorReply(err, !request.Body.Get("txnNumber").IsMissing())
+	if err == nil {
+		return reply
 	}
-	return op.reply.Add("ok", document.Double(1)).Doc()
+	if dberr.From(err).Code == dberr.InternalError {
+		op.log.Error("a command failed", "command", op.name, "error", err)
+	}
+	return errorReply(err, !op.doc.Get("txnNumber").IsMissing())
+}
+
+// limitTime enforces maxTimeMS until the returned function is called.
+func (op *operation) limitTime() (stop func() bool) {
+	if op.timeLimit == 0 {
+		return func() bool { return false }
+	}
+	return time.AfterFunc(op.timeLimit, func() { op.kill(errTimeLimit) }).Stop
 }
 
 func (op *operation) execute() error {
@@ -70,8 +102,8 @@ func (op *operation) execute() error {
 		return err
 	}
 	op.counters.commands[cmd.counter].Add(1)
-	if op.timeLimit = time.Duration(op.count("maxTimeMS")) * time.Millisecond; op.timeLimit > 0 && !cmd.ownsTimeLimit {
-		defer time.AfterFunc(op.timeLimit, func() { op.kill(errTimeLimit) }).Stop()
+	if op.timeLimit = time.Duration(op.count("maxTimeMS")) * time.Millisecond; !cmd.ownsTimeLimit {
+		defer op.limitTime()()
 	}
 	if op.err != nil {
 		return op.err

@@ -1,6 +1,6 @@
 // Package router speaks MongoDB's protocol to clients, presenting itself as a
 // mongos. It keeps no data: it parses commands (commands.go), has package
-// dispatch carry them to the shards, and holds the cursors.
+// dispatch carry them to the shards, and holds the cursors and the jobs (job.go).
 package router
 
 import (
@@ -41,6 +41,7 @@ type Server struct {
 	spill    spill.Dir
 	cluster  *dispatch.Cluster
 	cursors  cursors
+	jobs     jobs
 	counters counters
 
 	stop    context.CancelFunc
@@ -56,12 +57,14 @@ func Start(c Config) *Server {
 	s := &Server{
 		log: c.Log, listener: c.Listener, started: time.Now(), scripts: script.NewHost(script.Options{Interpret: c.Interpret}),
 		connections: map[*connection]struct{}{}, cursors: cursors{open: map[int64]*cursor{}},
+		jobs: jobs{wake: make(chan struct{}, 1), running: map[string]*job{}},
 	}
 	s.engine = mrengine.New(mrengine.Options{Scripts: s.scripts, Memory: c.Memory, Spill: s.spill})
 	s.cluster = dispatch.New(c.ConfigServers, s.engine, s.scripts)
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	s.running.Go(func() { s.accept(ctx) })
+	s.running.Go(func() { s.keepReporting(ctx) })
 	s.running.Go(func() {
 		for rpc.Sleep(ctx, time.Minute) == nil {
 			s.cursors.closeIdle(time.Now().Add(-cursorLifetime))
@@ -73,10 +76,11 @@ func Start(c Config) *Server {
 // Address returns where clients reach the router.
 func (s *Server) Address() string { return s.listener.Addr().String() }
 
-// Close ends every operation and connection.
+// Close ends every job, operation and connection.
 func (s *Server) Close() error {
 	s.stop()
 	err := s.listener.Close()
+	s.endJobs()
 	s.mu.Lock()
 	for c := range s.connections {
 		c.abort()
@@ -120,11 +124,11 @@ func (s *Server) accept(ctx context.Context) {
 	}
 }
 
-// operations returns what the connections are doing now.
+// operations returns what the connections and the detached jobs are doing now.
 func (s *Server) operations() []*operation {
+	running := s.jobs.detachedOperations()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var running []*operation
 	for c := range s.connections {
 		if op := c.current.Load(); op != nil {
 			running = append(running, op)

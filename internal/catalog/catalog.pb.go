@@ -122,6 +122,62 @@ func (Event_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_internal_catalog_catalog_proto_rawDescGZIP(), []int{10, 0}
 }
 
+type Job_State int32
+
+const (
+	Job_RUNNING   Job_State = 0
+	Job_SUCCEEDED Job_State = 1
+	Job_FAILED    Job_State = 2
+	Job_CANCELLED Job_State = 3
+	// Its router fell silent. This is a guess, which a later report corrects.
+	Job_LOST Job_State = 4
+)
+
+// Enum value maps for Job_State.
+var (
+	Job_State_name = map[int32]string{
+		0: "RUNNING",
+		1: "SUCCEEDED",
+		2: "FAILED",
+		3: "CANCELLED",
+		4: "LOST",
+	}
+	Job_State_value = map[string]int32{
+		"RUNNING":   0,
+		"SUCCEEDED": 1,
+		"FAILED":    2,
+		"CANCELLED": 3,
+		"LOST":      4,
+	}
+)
+
+func (x Job_State) Enum() *Job_State {
+	p := new(Job_State)
+	*p = x
+	return p
+}
+
+func (x Job_State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Job_State) Descriptor() protoreflect.EnumDescriptor {
+	return file_internal_catalog_catalog_proto_enumTypes[2].Descriptor()
+}
+
+func (Job_State) Type() protoreflect.EnumType {
+	return &file_internal_catalog_catalog_proto_enumTypes[2]
+}
+
+func (x Job_State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Job_State.Descriptor instead.
+func (Job_State) EnumDescriptor() ([]byte, []int) {
+	return file_internal_catalog_catalog_proto_rawDescGZIP(), []int{11, 0}
+}
+
 // Shard is a Raft group that holds chunks.
 type Shard struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1001,6 +1057,295 @@ func (x *Event) GetFailure() string {
 	return ""
 }
 
+// Job is the record of a job. The router that runs the job writes it.
+type Job struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	State Job_State              `protobuf:"varint,2,opt,name=state,proto3,enum=tranche.catalog.Job_State" json:"state,omitempty"`
+	// "mapReduce" or "aggregate".
+	Command   string `protobuf:"bytes,3,opt,name=command,proto3" json:"command,omitempty"`
+	Namespace string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The namespace that it writes to, if any, and how.
+	Output     string `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
+	OutputMode string `protobuf:"bytes,6,opt,name=output_mode,json=outputMode,proto3" json:"output_mode,omitempty"`
+	Comment    string `protobuf:"bytes,7,opt,name=comment,proto3" json:"comment,omitempty"`
+	// Chosen by the client, to find the job before it has the id.
+	Tag        string `protobuf:"bytes,8,opt,name=tag,proto3" json:"tag,omitempty"`
+	Tier       string `protobuf:"bytes,9,opt,name=tier,proto3" json:"tier,omitempty"`
+	TierReason string `protobuf:"bytes,10,opt,name=tier_reason,json=tierReason,proto3" json:"tier_reason,omitempty"`
+	// The addresses of its router and its client.
+	Router   string `protobuf:"bytes,11,opt,name=router,proto3" json:"router,omitempty"`
+	Client   string `protobuf:"bytes,12,opt,name=client,proto3" json:"client,omitempty"`
+	Detached bool   `protobuf:"varint,13,opt,name=detached,proto3" json:"detached,omitempty"`
+	// By the router's clock.
+	StartedUnixMillis int64      `protobuf:"varint,14,opt,name=started_unix_millis,json=startedUnixMillis,proto3" json:"started_unix_millis,omitempty"`
+	ElapsedMillis     int64      `protobuf:"varint,15,opt,name=elapsed_millis,json=elapsedMillis,proto3" json:"elapsed_millis,omitempty"`
+	ErrorCode         int32      `protobuf:"varint,16,opt,name=error_code,json=errorCode,proto3" json:"error_code,omitempty"`
+	Error             string     `protobuf:"bytes,17,opt,name=error,proto3" json:"error,omitempty"`
+	Map               *Job_Phase `protobuf:"bytes,18,opt,name=map,proto3" json:"map,omitempty"`
+	Reduce            *Job_Phase `protobuf:"bytes,19,opt,name=reduce,proto3" json:"reduce,omitempty"`
+	Write             *Job_Phase `protobuf:"bytes,20,opt,name=write,proto3" json:"write,omitempty"`
+	Reruns            int64      `protobuf:"varint,21,opt,name=reruns,proto3" json:"reruns,omitempty"`
+	// From 0 to 1. It never falls.
+	Progress        float64 `protobuf:"fixed64,22,opt,name=progress,proto3" json:"progress,omitempty"`
+	CancelRequested bool    `protobuf:"varint,23,opt,name=cancel_requested,json=cancelRequested,proto3" json:"cancel_requested,omitempty"`
+	// Set by the config leader each time it stores the record. It orders the history.
+	Sequence      uint64 `protobuf:"varint,24,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Job) Reset() {
+	*x = Job{}
+	mi := &file_internal_catalog_catalog_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Job) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Job) ProtoMessage() {}
+
+func (x *Job) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_catalog_catalog_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Job.ProtoReflect.Descriptor instead.
+func (*Job) Descriptor() ([]byte, []int) {
+	return file_internal_catalog_catalog_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Job) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Job) GetState() Job_State {
+	if x != nil {
+		return x.State
+	}
+	return Job_RUNNING
+}
+
+func (x *Job) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *Job) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Job) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
+func (x *Job) GetOutputMode() string {
+	if x != nil {
+		return x.OutputMode
+	}
+	return ""
+}
+
+func (x *Job) GetComment() string {
+	if x != nil {
+		return x.Comment
+	}
+	return ""
+}
+
+func (x *Job) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *Job) GetTier() string {
+	if x != nil {
+		return x.Tier
+	}
+	return ""
+}
+
+func (x *Job) GetTierReason() string {
+	if x != nil {
+		return x.TierReason
+	}
+	return ""
+}
+
+func (x *Job) GetRouter() string {
+	if x != nil {
+		return x.Router
+	}
+	return ""
+}
+
+func (x *Job) GetClient() string {
+	if x != nil {
+		return x.Client
+	}
+	return ""
+}
+
+func (x *Job) GetDetached() bool {
+	if x != nil {
+		return x.Detached
+	}
+	return false
+}
+
+func (x *Job) GetStartedUnixMillis() int64 {
+	if x != nil {
+		return x.StartedUnixMillis
+	}
+	return 0
+}
+
+func (x *Job) GetElapsedMillis() int64 {
+	if x != nil {
+		return x.ElapsedMillis
+	}
+	return 0
+}
+
+func (x *Job) GetErrorCode() int32 {
+	if x != nil {
+		return x.ErrorCode
+	}
+	return 0
+}
+
+func (x *Job) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Job) GetMap() *Job_Phase {
+	if x != nil {
+		return x.Map
+	}
+	return nil
+}
+
+func (x *Job) GetReduce() *Job_Phase {
+	if x != nil {
+		return x.Reduce
+	}
+	return nil
+}
+
+func (x *Job) GetWrite() *Job_Phase {
+	if x != nil {
+		return x.Write
+	}
+	return nil
+}
+
+func (x *Job) GetReruns() int64 {
+	if x != nil {
+		return x.Reruns
+	}
+	return 0
+}
+
+func (x *Job) GetProgress() float64 {
+	if x != nil {
+		return x.Progress
+	}
+	return 0
+}
+
+func (x *Job) GetCancelRequested() bool {
+	if x != nil {
+		return x.CancelRequested
+	}
+	return false
+}
+
+func (x *Job) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+// Phase is how far one phase has come. A total of zero is unknown.
+type Job_Phase struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Done          int64                  `protobuf:"varint,1,opt,name=done,proto3" json:"done,omitempty"`
+	Total         int64                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Job_Phase) Reset() {
+	*x = Job_Phase{}
+	mi := &file_internal_catalog_catalog_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Job_Phase) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Job_Phase) ProtoMessage() {}
+
+func (x *Job_Phase) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_catalog_catalog_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Job_Phase.ProtoReflect.Descriptor instead.
+func (*Job_Phase) Descriptor() ([]byte, []int) {
+	return file_internal_catalog_catalog_proto_rawDescGZIP(), []int{11, 0}
+}
+
+func (x *Job_Phase) GetDone() int64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *Job_Phase) GetTotal() int64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
 var File_internal_catalog_catalog_proto protoreflect.FileDescriptor
 
 const file_internal_catalog_catalog_proto_rawDesc = "" +
@@ -1090,7 +1435,46 @@ const file_internal_catalog_catalog_proto_rawDesc = "" +
 	"\x04Kind\x12\t\n" +
 	"\x05SPLIT\x10\x00\x12\t\n" +
 	"\x05MERGE\x10\x01\x12\b\n" +
-	"\x04MOVE\x10\x02B/Z-github.com/tranchedb/tranche/internal/catalogb\x06proto3"
+	"\x04MOVE\x10\x02\"\xfd\x06\n" +
+	"\x03Job\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x120\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x1a.tranche.catalog.Job.StateR\x05state\x12\x18\n" +
+	"\acommand\x18\x03 \x01(\tR\acommand\x12\x1c\n" +
+	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12\x16\n" +
+	"\x06output\x18\x05 \x01(\tR\x06output\x12\x1f\n" +
+	"\voutput_mode\x18\x06 \x01(\tR\n" +
+	"outputMode\x12\x18\n" +
+	"\acomment\x18\a \x01(\tR\acomment\x12\x10\n" +
+	"\x03tag\x18\b \x01(\tR\x03tag\x12\x12\n" +
+	"\x04tier\x18\t \x01(\tR\x04tier\x12\x1f\n" +
+	"\vtier_reason\x18\n" +
+	" \x01(\tR\n" +
+	"tierReason\x12\x16\n" +
+	"\x06router\x18\v \x01(\tR\x06router\x12\x16\n" +
+	"\x06client\x18\f \x01(\tR\x06client\x12\x1a\n" +
+	"\bdetached\x18\r \x01(\bR\bdetached\x12.\n" +
+	"\x13started_unix_millis\x18\x0e \x01(\x03R\x11startedUnixMillis\x12%\n" +
+	"\x0eelapsed_millis\x18\x0f \x01(\x03R\relapsedMillis\x12\x1d\n" +
+	"\n" +
+	"error_code\x18\x10 \x01(\x05R\terrorCode\x12\x14\n" +
+	"\x05error\x18\x11 \x01(\tR\x05error\x12,\n" +
+	"\x03map\x18\x12 \x01(\v2\x1a.tranche.catalog.Job.PhaseR\x03map\x122\n" +
+	"\x06reduce\x18\x13 \x01(\v2\x1a.tranche.catalog.Job.PhaseR\x06reduce\x120\n" +
+	"\x05write\x18\x14 \x01(\v2\x1a.tranche.catalog.Job.PhaseR\x05write\x12\x16\n" +
+	"\x06reruns\x18\x15 \x01(\x03R\x06reruns\x12\x1a\n" +
+	"\bprogress\x18\x16 \x01(\x01R\bprogress\x12)\n" +
+	"\x10cancel_requested\x18\x17 \x01(\bR\x0fcancelRequested\x12\x1a\n" +
+	"\bsequence\x18\x18 \x01(\x04R\bsequence\x1a1\n" +
+	"\x05Phase\x12\x12\n" +
+	"\x04done\x18\x01 \x01(\x03R\x04done\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x03R\x05total\"H\n" +
+	"\x05State\x12\v\n" +
+	"\aRUNNING\x10\x00\x12\r\n" +
+	"\tSUCCEEDED\x10\x01\x12\n" +
+	"\n" +
+	"\x06FAILED\x10\x02\x12\r\n" +
+	"\tCANCELLED\x10\x03\x12\b\n" +
+	"\x04LOST\x10\x04B/Z-github.com/tranchedb/tranche/internal/catalogb\x06proto3"
 
 var (
 	file_internal_catalog_catalog_proto_rawDescOnce sync.Once
@@ -1104,39 +1488,46 @@ func file_internal_catalog_catalog_proto_rawDescGZIP() []byte {
 	return file_internal_catalog_catalog_proto_rawDescData
 }
 
-var file_internal_catalog_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_internal_catalog_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_internal_catalog_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_internal_catalog_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_internal_catalog_catalog_proto_goTypes = []any{
 	(Move_State)(0),    // 0: tranche.catalog.Move.State
 	(Event_Kind)(0),    // 1: tranche.catalog.Event.Kind
-	(*Shard)(nil),      // 2: tranche.catalog.Shard
-	(*Collection)(nil), // 3: tranche.catalog.Collection
-	(*Index)(nil),      // 4: tranche.catalog.Index
-	(*Balancing)(nil),  // 5: tranche.catalog.Balancing
-	(*ZoneRange)(nil),  // 6: tranche.catalog.ZoneRange
-	(*Bound)(nil),      // 7: tranche.catalog.Bound
-	(*Chunk)(nil),      // 8: tranche.catalog.Chunk
-	(*Usage)(nil),      // 9: tranche.catalog.Usage
-	(*Move)(nil),       // 10: tranche.catalog.Move
-	(*Settings)(nil),   // 11: tranche.catalog.Settings
-	(*Event)(nil),      // 12: tranche.catalog.Event
+	(Job_State)(0),     // 2: tranche.catalog.Job.State
+	(*Shard)(nil),      // 3: tranche.catalog.Shard
+	(*Collection)(nil), // 4: tranche.catalog.Collection
+	(*Index)(nil),      // 5: tranche.catalog.Index
+	(*Balancing)(nil),  // 6: tranche.catalog.Balancing
+	(*ZoneRange)(nil),  // 7: tranche.catalog.ZoneRange
+	(*Bound)(nil),      // 8: tranche.catalog.Bound
+	(*Chunk)(nil),      // 9: tranche.catalog.Chunk
+	(*Usage)(nil),      // 10: tranche.catalog.Usage
+	(*Move)(nil),       // 11: tranche.catalog.Move
+	(*Settings)(nil),   // 12: tranche.catalog.Settings
+	(*Event)(nil),      // 13: tranche.catalog.Event
+	(*Job)(nil),        // 14: tranche.catalog.Job
+	(*Job_Phase)(nil),  // 15: tranche.catalog.Job.Phase
 }
 var file_internal_catalog_catalog_proto_depIdxs = []int32{
-	4,  // 0: tranche.catalog.Collection.indexes:type_name -> tranche.catalog.Index
-	5,  // 1: tranche.catalog.Collection.balancing:type_name -> tranche.catalog.Balancing
-	6,  // 2: tranche.catalog.Balancing.zones:type_name -> tranche.catalog.ZoneRange
-	7,  // 3: tranche.catalog.ZoneRange.min:type_name -> tranche.catalog.Bound
-	7,  // 4: tranche.catalog.ZoneRange.max:type_name -> tranche.catalog.Bound
-	7,  // 5: tranche.catalog.Chunk.min:type_name -> tranche.catalog.Bound
-	7,  // 6: tranche.catalog.Chunk.max:type_name -> tranche.catalog.Bound
-	8,  // 7: tranche.catalog.Move.chunks:type_name -> tranche.catalog.Chunk
+	5,  // 0: tranche.catalog.Collection.indexes:type_name -> tranche.catalog.Index
+	6,  // 1: tranche.catalog.Collection.balancing:type_name -> tranche.catalog.Balancing
+	7,  // 2: tranche.catalog.Balancing.zones:type_name -> tranche.catalog.ZoneRange
+	8,  // 3: tranche.catalog.ZoneRange.min:type_name -> tranche.catalog.Bound
+	8,  // 4: tranche.catalog.ZoneRange.max:type_name -> tranche.catalog.Bound
+	8,  // 5: tranche.catalog.Chunk.min:type_name -> tranche.catalog.Bound
+	8,  // 6: tranche.catalog.Chunk.max:type_name -> tranche.catalog.Bound
+	9,  // 7: tranche.catalog.Move.chunks:type_name -> tranche.catalog.Chunk
 	0,  // 8: tranche.catalog.Move.state:type_name -> tranche.catalog.Move.State
 	1,  // 9: tranche.catalog.Event.kind:type_name -> tranche.catalog.Event.Kind
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	2,  // 10: tranche.catalog.Job.state:type_name -> tranche.catalog.Job.State
+	15, // 11: tranche.catalog.Job.map:type_name -> tranche.catalog.Job.Phase
+	15, // 12: tranche.catalog.Job.reduce:type_name -> tranche.catalog.Job.Phase
+	15, // 13: tranche.catalog.Job.write:type_name -> tranche.catalog.Job.Phase
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_internal_catalog_catalog_proto_init() }
@@ -1149,8 +1540,8 @@ func file_internal_catalog_catalog_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_catalog_catalog_proto_rawDesc), len(file_internal_catalog_catalog_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   11,
+			NumEnums:      3,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1476,6 +1476,183 @@ func (x *BalancerReport) GetViolation() string {
 	return ""
 }
 
+type Jobs struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Jobs          []*catalog.Job         `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Jobs) Reset() {
+	*x = Jobs{}
+	mi := &file_internal_rpc_config_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Jobs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Jobs) ProtoMessage() {}
+
+func (x *Jobs) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_config_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Jobs.ProtoReflect.Descriptor instead.
+func (*Jobs) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Jobs) GetJobs() []*catalog.Job {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+type JobID struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobID) Reset() {
+	*x = JobID{}
+	mi := &file_internal_rpc_config_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobID) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobID) ProtoMessage() {}
+
+func (x *JobID) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_config_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobID.ProtoReflect.Descriptor instead.
+func (*JobID) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *JobID) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type JobIDs struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ids           []string               `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobIDs) Reset() {
+	*x = JobIDs{}
+	mi := &file_internal_rpc_config_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobIDs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobIDs) ProtoMessage() {}
+
+func (x *JobIDs) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_config_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobIDs.ProtoReflect.Descriptor instead.
+func (*JobIDs) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *JobIDs) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+type ListJobsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Leave out the history.
+	Running       bool `protobuf:"varint,1,opt,name=running,proto3" json:"running,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListJobsRequest) Reset() {
+	*x = ListJobsRequest{}
+	mi := &file_internal_rpc_config_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListJobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListJobsRequest) ProtoMessage() {}
+
+func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_config_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
+func (*ListJobsRequest) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_config_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ListJobsRequest) GetRunning() bool {
+	if x != nil {
+		return x.Running
+	}
+	return false
+}
+
 var File_internal_rpc_config_proto protoreflect.FileDescriptor
 
 const file_internal_rpc_config_proto_rawDesc = "" +
@@ -1617,8 +1794,15 @@ const file_internal_rpc_config_proto_rawDesc = "" +
 	"\x06rounds\x18\x03 \x01(\x03R\x06rounds\x12\x1d\n" +
 	"\n" +
 	"chunk_size\x18\x04 \x01(\x03R\tchunkSize\x12\x1c\n" +
-	"\tviolation\x18\x05 \x01(\tR\tviolation2\x83\n" +
-	"\n" +
+	"\tviolation\x18\x05 \x01(\tR\tviolation\"0\n" +
+	"\x04Jobs\x12(\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x14.tranche.catalog.JobR\x04jobs\"\x17\n" +
+	"\x05JobID\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x1a\n" +
+	"\x06JobIDs\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"+\n" +
+	"\x0fListJobsRequest\x12\x18\n" +
+	"\arunning\x18\x01 \x01(\bR\arunning2\xe1\v\n" +
 	"\x06Config\x128\n" +
 	"\x05Route\x12\x19.tranche.rpc.RouteRequest\x1a\x14.tranche.rpc.Routing\x12B\n" +
 	"\bDescribe\x12\x1c.tranche.rpc.DescribeRequest\x1a\x18.tranche.rpc.Description\x12H\n" +
@@ -1639,7 +1823,12 @@ const file_internal_rpc_config_proto_rawDesc = "" +
 	"\fSetZoneRange\x12\x1d.tranche.rpc.ZoneRangeRequest\x1a\x12.tranche.rpc.Empty\x12>\n" +
 	"\tConfigure\x12\x1d.tranche.rpc.ConfigureRequest\x1a\x12.tranche.rpc.Empty\x12H\n" +
 	"\x0eBalancerStatus\x12\x19.tranche.rpc.CollectionID\x1a\x1b.tranche.rpc.BalancerReport\x124\n" +
-	"\x05Check\x12\x12.tranche.rpc.Empty\x1a\x17.tranche.rpc.CheckReplyB+Z)github.com/tranchedb/tranche/internal/rpcb\x06proto3"
+	"\x05Check\x12\x12.tranche.rpc.Empty\x1a\x17.tranche.rpc.CheckReply\x124\n" +
+	"\n" +
+	"ReportJobs\x12\x11.tranche.rpc.Jobs\x1a\x13.tranche.rpc.JobIDs\x12;\n" +
+	"\bListJobs\x12\x1c.tranche.rpc.ListJobsRequest\x1a\x11.tranche.rpc.Jobs\x122\n" +
+	"\x06GetJob\x12\x12.tranche.rpc.JobID\x1a\x14.tranche.catalog.Job\x125\n" +
+	"\tCancelJob\x12\x12.tranche.rpc.JobID\x1a\x14.tranche.catalog.JobB+Z)github.com/tranchedb/tranche/internal/rpcb\x06proto3"
 
 var (
 	file_internal_rpc_config_proto_rawDescOnce sync.Once
@@ -1654,7 +1843,7 @@ func file_internal_rpc_config_proto_rawDescGZIP() []byte {
 }
 
 var file_internal_rpc_config_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_internal_rpc_config_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_internal_rpc_config_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_internal_rpc_config_proto_goTypes = []any{
 	(Draining_State)(0),            // 0: tranche.rpc.Draining.State
 	(*RouteRequest)(nil),           // 1: tranche.rpc.RouteRequest
@@ -1679,86 +1868,100 @@ var file_internal_rpc_config_proto_goTypes = []any{
 	(*ZoneRangeRequest)(nil),       // 20: tranche.rpc.ZoneRangeRequest
 	(*ConfigureRequest)(nil),       // 21: tranche.rpc.ConfigureRequest
 	(*BalancerReport)(nil),         // 22: tranche.rpc.BalancerReport
-	nil,                            // 23: tranche.rpc.Description.UnreachableEntry
-	nil,                            // 24: tranche.rpc.CollectionDescription.UsageEntry
-	(*catalog.Collection)(nil),     // 25: tranche.catalog.Collection
-	(*catalog.Chunk)(nil),          // 26: tranche.catalog.Chunk
-	(*catalog.Shard)(nil),          // 27: tranche.catalog.Shard
-	(*catalog.Settings)(nil),       // 28: tranche.catalog.Settings
-	(*catalog.Move)(nil),           // 29: tranche.catalog.Move
-	(*catalog.Event)(nil),          // 30: tranche.catalog.Event
-	(*catalog.Bound)(nil),          // 31: tranche.catalog.Bound
-	(*Range)(nil),                  // 32: tranche.rpc.Range
-	(*catalog.ZoneRange)(nil),      // 33: tranche.catalog.ZoneRange
-	(*CollectionReport)(nil),       // 34: tranche.rpc.CollectionReport
-	(*CollectionID)(nil),           // 35: tranche.rpc.CollectionID
-	(*Empty)(nil),                  // 36: tranche.rpc.Empty
-	(*CheckReply)(nil),             // 37: tranche.rpc.CheckReply
+	(*Jobs)(nil),                   // 23: tranche.rpc.Jobs
+	(*JobID)(nil),                  // 24: tranche.rpc.JobID
+	(*JobIDs)(nil),                 // 25: tranche.rpc.JobIDs
+	(*ListJobsRequest)(nil),        // 26: tranche.rpc.ListJobsRequest
+	nil,                            // 27: tranche.rpc.Description.UnreachableEntry
+	nil,                            // 28: tranche.rpc.CollectionDescription.UsageEntry
+	(*catalog.Collection)(nil),     // 29: tranche.catalog.Collection
+	(*catalog.Chunk)(nil),          // 30: tranche.catalog.Chunk
+	(*catalog.Shard)(nil),          // 31: tranche.catalog.Shard
+	(*catalog.Settings)(nil),       // 32: tranche.catalog.Settings
+	(*catalog.Move)(nil),           // 33: tranche.catalog.Move
+	(*catalog.Event)(nil),          // 34: tranche.catalog.Event
+	(*catalog.Bound)(nil),          // 35: tranche.catalog.Bound
+	(*Range)(nil),                  // 36: tranche.rpc.Range
+	(*catalog.ZoneRange)(nil),      // 37: tranche.catalog.ZoneRange
+	(*catalog.Job)(nil),            // 38: tranche.catalog.Job
+	(*CollectionReport)(nil),       // 39: tranche.rpc.CollectionReport
+	(*CollectionID)(nil),           // 40: tranche.rpc.CollectionID
+	(*Empty)(nil),                  // 41: tranche.rpc.Empty
+	(*CheckReply)(nil),             // 42: tranche.rpc.CheckReply
 }
 var file_internal_rpc_config_proto_depIdxs = []int32{
-	25, // 0: tranche.rpc.Routing.collection:type_name -> tranche.catalog.Collection
-	26, // 1: tranche.rpc.Routing.chunks:type_name -> tranche.catalog.Chunk
-	27, // 2: tranche.rpc.Routing.shards:type_name -> tranche.catalog.Shard
-	27, // 3: tranche.rpc.Description.shards:type_name -> tranche.catalog.Shard
+	29, // 0: tranche.rpc.Routing.collection:type_name -> tranche.catalog.Collection
+	30, // 1: tranche.rpc.Routing.chunks:type_name -> tranche.catalog.Chunk
+	31, // 2: tranche.rpc.Routing.shards:type_name -> tranche.catalog.Shard
+	31, // 3: tranche.rpc.Description.shards:type_name -> tranche.catalog.Shard
 	5,  // 4: tranche.rpc.Description.collections:type_name -> tranche.rpc.CollectionDescription
-	28, // 5: tranche.rpc.Description.settings:type_name -> tranche.catalog.Settings
-	29, // 6: tranche.rpc.Description.moves:type_name -> tranche.catalog.Move
-	30, // 7: tranche.rpc.Description.events:type_name -> tranche.catalog.Event
-	23, // 8: tranche.rpc.Description.unreachable:type_name -> tranche.rpc.Description.UnreachableEntry
-	25, // 9: tranche.rpc.CollectionDescription.collection:type_name -> tranche.catalog.Collection
-	26, // 10: tranche.rpc.CollectionDescription.chunks:type_name -> tranche.catalog.Chunk
-	24, // 11: tranche.rpc.CollectionDescription.usage:type_name -> tranche.rpc.CollectionDescription.UsageEntry
-	25, // 12: tranche.rpc.CreateReply.collection:type_name -> tranche.catalog.Collection
-	31, // 13: tranche.rpc.SplitChunkRequest.at:type_name -> tranche.catalog.Bound
-	32, // 14: tranche.rpc.MergeChunksRequest.range:type_name -> tranche.rpc.Range
-	31, // 15: tranche.rpc.MoveChunkRequest.min:type_name -> tranche.catalog.Bound
-	31, // 16: tranche.rpc.MoveChunkRequest.max:type_name -> tranche.catalog.Bound
+	32, // 5: tranche.rpc.Description.settings:type_name -> tranche.catalog.Settings
+	33, // 6: tranche.rpc.Description.moves:type_name -> tranche.catalog.Move
+	34, // 7: tranche.rpc.Description.events:type_name -> tranche.catalog.Event
+	27, // 8: tranche.rpc.Description.unreachable:type_name -> tranche.rpc.Description.UnreachableEntry
+	29, // 9: tranche.rpc.CollectionDescription.collection:type_name -> tranche.catalog.Collection
+	30, // 10: tranche.rpc.CollectionDescription.chunks:type_name -> tranche.catalog.Chunk
+	28, // 11: tranche.rpc.CollectionDescription.usage:type_name -> tranche.rpc.CollectionDescription.UsageEntry
+	29, // 12: tranche.rpc.CreateReply.collection:type_name -> tranche.catalog.Collection
+	35, // 13: tranche.rpc.SplitChunkRequest.at:type_name -> tranche.catalog.Bound
+	36, // 14: tranche.rpc.MergeChunksRequest.range:type_name -> tranche.rpc.Range
+	35, // 15: tranche.rpc.MoveChunkRequest.min:type_name -> tranche.catalog.Bound
+	35, // 16: tranche.rpc.MoveChunkRequest.max:type_name -> tranche.catalog.Bound
 	0,  // 17: tranche.rpc.Draining.state:type_name -> tranche.rpc.Draining.State
-	33, // 18: tranche.rpc.ZoneRangeRequest.range:type_name -> tranche.catalog.ZoneRange
-	34, // 19: tranche.rpc.CollectionDescription.UsageEntry.value:type_name -> tranche.rpc.CollectionReport
-	1,  // 20: tranche.rpc.Config.Route:input_type -> tranche.rpc.RouteRequest
-	3,  // 21: tranche.rpc.Config.Describe:input_type -> tranche.rpc.DescribeRequest
-	6,  // 22: tranche.rpc.Config.CreateCollection:input_type -> tranche.rpc.CreateRequest
-	35, // 23: tranche.rpc.Config.DropCollection:input_type -> tranche.rpc.CollectionID
-	8,  // 24: tranche.rpc.Config.RenameCollection:input_type -> tranche.rpc.RenameRequest
-	9,  // 25: tranche.rpc.Config.ModifyCollection:input_type -> tranche.rpc.ModifyRequest
-	10, // 26: tranche.rpc.Config.CreateIndexes:input_type -> tranche.rpc.CreateIndexesRequest
-	11, // 27: tranche.rpc.Config.DropIndexes:input_type -> tranche.rpc.DropIndexesRequest
-	13, // 28: tranche.rpc.Config.ShardCollection:input_type -> tranche.rpc.ShardCollectionRequest
-	14, // 29: tranche.rpc.Config.SplitChunk:input_type -> tranche.rpc.SplitChunkRequest
-	15, // 30: tranche.rpc.Config.MergeChunks:input_type -> tranche.rpc.MergeChunksRequest
-	16, // 31: tranche.rpc.Config.MoveChunk:input_type -> tranche.rpc.MoveChunkRequest
-	27, // 32: tranche.rpc.Config.AddShard:input_type -> tranche.catalog.Shard
-	17, // 33: tranche.rpc.Config.RemoveShard:input_type -> tranche.rpc.ShardName
-	19, // 34: tranche.rpc.Config.SetShardZone:input_type -> tranche.rpc.ShardZoneRequest
-	20, // 35: tranche.rpc.Config.SetZoneRange:input_type -> tranche.rpc.ZoneRangeRequest
-	21, // 36: tranche.rpc.Config.Configure:input_type -> tranche.rpc.ConfigureRequest
-	35, // 37: tranche.rpc.Config.BalancerStatus:input_type -> tranche.rpc.CollectionID
-	36, // 38: tranche.rpc.Config.Check:input_type -> tranche.rpc.Empty
-	2,  // 39: tranche.rpc.Config.Route:output_type -> tranche.rpc.Routing
-	4,  // 40: tranche.rpc.Config.Describe:output_type -> tranche.rpc.Description
-	7,  // 41: tranche.rpc.Config.CreateCollection:output_type -> tranche.rpc.CreateReply
-	36, // 42: tranche.rpc.Config.DropCollection:output_type -> tranche.rpc.Empty
-	36, // 43: tranche.rpc.Config.RenameCollection:output_type -> tranche.rpc.Empty
-	36, // 44: tranche.rpc.Config.ModifyCollection:output_type -> tranche.rpc.Empty
-	12, // 45: tranche.rpc.Config.CreateIndexes:output_type -> tranche.rpc.IndexCounts
-	12, // 46: tranche.rpc.Config.DropIndexes:output_type -> tranche.rpc.IndexCounts
-	36, // 47: tranche.rpc.Config.ShardCollection:output_type -> tranche.rpc.Empty
-	36, // 48: tranche.rpc.Config.SplitChunk:output_type -> tranche.rpc.Empty
-	36, // 49: tranche.rpc.Config.MergeChunks:output_type -> tranche.rpc.Empty
-	36, // 50: tranche.rpc.Config.MoveChunk:output_type -> tranche.rpc.Empty
-	27, // 51: tranche.rpc.Config.AddShard:output_type -> tranche.catalog.Shard
-	18, // 52: tranche.rpc.Config.RemoveShard:output_type -> tranche.rpc.Draining
-	36, // 53: tranche.rpc.Config.SetShardZone:output_type -> tranche.rpc.Empty
-	36, // 54: tranche.rpc.Config.SetZoneRange:output_type -> tranche.rpc.Empty
-	36, // 55: tranche.rpc.Config.Configure:output_type -> tranche.rpc.Empty
-	22, // 56: tranche.rpc.Config.BalancerStatus:output_type -> tranche.rpc.BalancerReport
-	37, // 57: tranche.rpc.Config.Check:output_type -> tranche.rpc.CheckReply
-	39, // [39:58] is the sub-list for method output_type
-	20, // [20:39] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	37, // 18: tranche.rpc.ZoneRangeRequest.range:type_name -> tranche.catalog.ZoneRange
+	38, // 19: tranche.rpc.Jobs.jobs:type_name -> tranche.catalog.Job
+	39, // 20: tranche.rpc.CollectionDescription.UsageEntry.value:type_name -> tranche.rpc.CollectionReport
+	1,  // 21: tranche.rpc.Config.Route:input_type -> tranche.rpc.RouteRequest
+	3,  // 22: tranche.rpc.Config.Describe:input_type -> tranche.rpc.DescribeRequest
+	6,  // 23: tranche.rpc.Config.CreateCollection:input_type -> tranche.rpc.CreateRequest
+	40, // 24: tranche.rpc.Config.DropCollection:input_type -> tranche.rpc.CollectionID
+	8,  // 25: tranche.rpc.Config.RenameCollection:input_type -> tranche.rpc.RenameRequest
+	9,  // 26: tranche.rpc.Config.ModifyCollection:input_type -> tranche.rpc.ModifyRequest
+	10, // 27: tranche.rpc.Config.CreateIndexes:input_type -> tranche.rpc.CreateIndexesRequest
+	11, // 28: tranche.rpc.Config.DropIndexes:input_type -> tranche.rpc.DropIndexesRequest
+	13, // 29: tranche.rpc.Config.ShardCollection:input_type -> tranche.rpc.ShardCollectionRequest
+	14, // 30: tranche.rpc.Config.SplitChunk:input_type -> tranche.rpc.SplitChunkRequest
+	15, // 31: tranche.rpc.Config.MergeChunks:input_type -> tranche.rpc.MergeChunksRequest
+	16, // 32: tranche.rpc.Config.MoveChunk:input_type -> tranche.rpc.MoveChunkRequest
+	31, // 33: tranche.rpc.Config.AddShard:input_type -> tranche.catalog.Shard
+	17, // 34: tranche.rpc.Config.RemoveShard:input_type -> tranche.rpc.ShardName
+	19, // 35: tranche.rpc.Config.SetShardZone:input_type -> tranche.rpc.ShardZoneRequest
+	20, // 36: tranche.rpc.Config.SetZoneRange:input_type -> tranche.rpc.ZoneRangeRequest
+	21, // 37: tranche.rpc.Config.Configure:input_type -> tranche.rpc.ConfigureRequest
+	40, // 38: tranche.rpc.Config.BalancerStatus:input_type -> tranche.rpc.CollectionID
+	41, // 39: tranche.rpc.Config.Check:input_type -> tranche.rpc.Empty
+	23, // 40: tranche.rpc.Config.ReportJobs:input_type -> tranche.rpc.Jobs
+	26, // 41: tranche.rpc.Config.ListJobs:input_type -> tranche.rpc.ListJobsRequest
+	24, // 42: tranche.rpc.Config.GetJob:input_type -> tranche.rpc.JobID
+	24, // 43: tranche.rpc.Config.CancelJob:input_type -> tranche.rpc.JobID
+	2,  // 44: tranche.rpc.Config.Route:output_type -> tranche.rpc.Routing
+	4,  // 45: tranche.rpc.Config.Describe:output_type -> tranche.rpc.Description
+	7,  // 46: tranche.rpc.Config.CreateCollection:output_type -> tranche.rpc.CreateReply
+	41, // 47: tranche.rpc.Config.DropCollection:output_type -> tranche.rpc.Empty
+	41, // 48: tranche.rpc.Config.RenameCollection:output_type -> tranche.rpc.Empty
+	41, // 49: tranche.rpc.Config.ModifyCollection:output_type -> tranche.rpc.Empty
+	12, // 50: tranche.rpc.Config.CreateIndexes:output_type -> tranche.rpc.IndexCounts
+	12, // 51: tranche.rpc.Config.DropIndexes:output_type -> tranche.rpc.IndexCounts
+	41, // 52: tranche.rpc.Config.ShardCollection:output_type -> tranche.rpc.Empty
+	41, // 53: tranche.rpc.Config.SplitChunk:output_type -> tranche.rpc.Empty
+	41, // 54: tranche.rpc.Config.MergeChunks:output_type -> tranche.rpc.Empty
+	41, // 55: tranche.rpc.Config.MoveChunk:output_type -> tranche.rpc.Empty
+	31, // 56: tranche.rpc.Config.AddShard:output_type -> tranche.catalog.Shard
+	18, // 57: tranche.rpc.Config.RemoveShard:output_type -> tranche.rpc.Draining
+	41, // 58: tranche.rpc.Config.SetShardZone:output_type -> tranche.rpc.Empty
+	41, // 59: tranche.rpc.Config.SetZoneRange:output_type -> tranche.rpc.Empty
+	41, // 60: tranche.rpc.Config.Configure:output_type -> tranche.rpc.Empty
+	22, // 61: tranche.rpc.Config.BalancerStatus:output_type -> tranche.rpc.BalancerReport
+	42, // 62: tranche.rpc.Config.Check:output_type -> tranche.rpc.CheckReply
+	25, // 63: tranche.rpc.Config.ReportJobs:output_type -> tranche.rpc.JobIDs
+	23, // 64: tranche.rpc.Config.ListJobs:output_type -> tranche.rpc.Jobs
+	38, // 65: tranche.rpc.Config.GetJob:output_type -> tranche.catalog.Job
+	38, // 66: tranche.rpc.Config.CancelJob:output_type -> tranche.catalog.Job
+	44, // [44:67] is the sub-list for method output_type
+	21, // [21:44] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_internal_rpc_config_proto_init() }
@@ -1775,7 +1978,7 @@ func file_internal_rpc_config_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_rpc_config_proto_rawDesc), len(file_internal_rpc_config_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

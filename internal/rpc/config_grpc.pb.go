@@ -41,6 +41,10 @@ const (
 	Config_Configure_FullMethodName        = "/tranche.rpc.Config/Configure"
 	Config_BalancerStatus_FullMethodName   = "/tranche.rpc.Config/BalancerStatus"
 	Config_Check_FullMethodName            = "/tranche.rpc.Config/Check"
+	Config_ReportJobs_FullMethodName       = "/tranche.rpc.Config/ReportJobs"
+	Config_ListJobs_FullMethodName         = "/tranche.rpc.Config/ListJobs"
+	Config_GetJob_FullMethodName           = "/tranche.rpc.Config/GetJob"
+	Config_CancelJob_FullMethodName        = "/tranche.rpc.Config/CancelJob"
 )
 
 // ConfigClient is the client API for Config service.
@@ -73,6 +77,12 @@ type ConfigClient interface {
 	BalancerStatus(ctx context.Context, in *CollectionID, opts ...grpc.CallOption) (*BalancerReport, error)
 	// Check verifies the catalog against the shards, and each shard's data.
 	Check(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*CheckReply, error)
+	// ReportJobs takes a router's records, and returns which of those jobs it is to cancel.
+	ReportJobs(ctx context.Context, in *Jobs, opts ...grpc.CallOption) (*JobIDs, error)
+	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*Jobs, error)
+	GetJob(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*catalog.Job, error)
+	// CancelJob notes a request to cancel, unless the job has ended.
+	CancelJob(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*catalog.Job, error)
 }
 
 type configClient struct {
@@ -273,6 +283,46 @@ func (c *configClient) Check(ctx context.Context, in *Empty, opts ...grpc.CallOp
 	return out, nil
 }
 
+func (c *configClient) ReportJobs(ctx context.Context, in *Jobs, opts ...grpc.CallOption) (*JobIDs, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(JobIDs)
+	err := c.cc.Invoke(ctx, Config_ReportJobs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *configClient) ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*Jobs, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Jobs)
+	err := c.cc.Invoke(ctx, Config_ListJobs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *configClient) GetJob(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*catalog.Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(catalog.Job)
+	err := c.cc.Invoke(ctx, Config_GetJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *configClient) CancelJob(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*catalog.Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(catalog.Job)
+	err := c.cc.Invoke(ctx, Config_CancelJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ConfigServer is the server API for Config service.
 // All implementations must embed UnimplementedConfigServer
 // for forward compatibility.
@@ -303,6 +353,12 @@ type ConfigServer interface {
 	BalancerStatus(context.Context, *CollectionID) (*BalancerReport, error)
 	// Check verifies the catalog against the shards, and each shard's data.
 	Check(context.Context, *Empty) (*CheckReply, error)
+	// ReportJobs takes a router's records, and returns which of those jobs it is to cancel.
+	ReportJobs(context.Context, *Jobs) (*JobIDs, error)
+	ListJobs(context.Context, *ListJobsRequest) (*Jobs, error)
+	GetJob(context.Context, *JobID) (*catalog.Job, error)
+	// CancelJob notes a request to cancel, unless the job has ended.
+	CancelJob(context.Context, *JobID) (*catalog.Job, error)
 	mustEmbedUnimplementedConfigServer()
 }
 
@@ -369,6 +425,18 @@ func (UnimplementedConfigServer) BalancerStatus(context.Context, *CollectionID) 
 }
 func (UnimplementedConfigServer) Check(context.Context, *Empty) (*CheckReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Check not implemented")
+}
+func (UnimplementedConfigServer) ReportJobs(context.Context, *Jobs) (*JobIDs, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReportJobs not implemented")
+}
+func (UnimplementedConfigServer) ListJobs(context.Context, *ListJobsRequest) (*Jobs, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListJobs not implemented")
+}
+func (UnimplementedConfigServer) GetJob(context.Context, *JobID) (*catalog.Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetJob not implemented")
+}
+func (UnimplementedConfigServer) CancelJob(context.Context, *JobID) (*catalog.Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelJob not implemented")
 }
 func (UnimplementedConfigServer) mustEmbedUnimplementedConfigServer() {}
 func (UnimplementedConfigServer) testEmbeddedByValue()                {}
@@ -733,6 +801,78 @@ func _Config_Check_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Config_ReportJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Jobs)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConfigServer).ReportJobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Config_ReportJobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConfigServer).ReportJobs(ctx, req.(*Jobs))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Config_ListJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListJobsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConfigServer).ListJobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Config_ListJobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConfigServer).ListJobs(ctx, req.(*ListJobsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Config_GetJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobID)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConfigServer).GetJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Config_GetJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConfigServer).GetJob(ctx, req.(*JobID))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Config_CancelJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobID)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConfigServer).CancelJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Config_CancelJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConfigServer).CancelJob(ctx, req.(*JobID))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Config_ServiceDesc is the grpc.ServiceDesc for Config service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -815,6 +955,22 @@ var Config_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Check",
 			Handler:    _Config_Check_Handler,
+		},
+		{
+			MethodName: "ReportJobs",
+			Handler:    _Config_ReportJobs_Handler,
+		},
+		{
+			MethodName: "ListJobs",
+			Handler:    _Config_ListJobs_Handler,
+		},
+		{
+			MethodName: "GetJob",
+			Handler:    _Config_GetJob_Handler,
+		},
+		{
+			MethodName: "CancelJob",
+			Handler:    _Config_CancelJob_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

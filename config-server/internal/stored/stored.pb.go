@@ -29,7 +29,7 @@ const (
 type Cluster struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The last id given to a collection, move, change or event.
+	// The last id given to a collection, move, change, event or job's record.
 	LastId        uint64            `protobuf:"varint,2,opt,name=last_id,json=lastId,proto3" json:"last_id,omitempty"`
 	Settings      *catalog.Settings `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -226,7 +226,9 @@ type Edit struct {
 	DeletedChanges     []uint64               `protobuf:"varint,10,rep,packed,name=deleted_changes,json=deletedChanges,proto3" json:"deleted_changes,omitempty"`
 	Events             []*catalog.Event       `protobuf:"bytes,11,rep,name=events,proto3" json:"events,omitempty"`
 	// If not zero, has every member take a digest of its data under this token.
-	Digest        uint64 `protobuf:"varint,12,opt,name=digest,proto3" json:"digest,omitempty"`
+	Digest        uint64         `protobuf:"varint,12,opt,name=digest,proto3" json:"digest,omitempty"`
+	Jobs          []*catalog.Job `protobuf:"bytes,13,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	DeletedJobs   []string       `protobuf:"bytes,14,rep,name=deleted_jobs,json=deletedJobs,proto3" json:"deleted_jobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -345,6 +347,20 @@ func (x *Edit) GetDigest() uint64 {
 	return 0
 }
 
+func (x *Edit) GetJobs() []*catalog.Job {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *Edit) GetDeletedJobs() []string {
+	if x != nil {
+		return x.DeletedJobs
+	}
+	return nil
+}
+
 var File_config_server_internal_stored_stored_proto protoreflect.FileDescriptor
 
 const file_config_server_internal_stored_stored_proto_rawDesc = "" +
@@ -363,7 +379,7 @@ const file_config_server_internal_stored_stored_proto_rawDesc = "" +
 	"\n" +
 	"collection\x18\x01 \x01(\x04R\n" +
 	"collection\x12*\n" +
-	"\x04list\x18\x02 \x03(\v2\x16.tranche.catalog.ChunkR\x04list\"\xa5\x04\n" +
+	"\x04list\x18\x02 \x03(\v2\x16.tranche.catalog.ChunkR\x04list\"\xf2\x04\n" +
 	"\x04Edit\x121\n" +
 	"\acluster\x18\x01 \x01(\v2\x17.tranche.config.ClusterR\acluster\x12.\n" +
 	"\x06shards\x18\x02 \x03(\v2\x16.tranche.catalog.ShardR\x06shards\x12%\n" +
@@ -377,7 +393,9 @@ const file_config_server_internal_stored_stored_proto_rawDesc = "" +
 	"\x0fdeleted_changes\x18\n" +
 	" \x03(\x04R\x0edeletedChanges\x12.\n" +
 	"\x06events\x18\v \x03(\v2\x16.tranche.catalog.EventR\x06events\x12\x16\n" +
-	"\x06digest\x18\f \x01(\x04R\x06digestB<Z:github.com/tranchedb/tranche/config-server/internal/storedb\x06proto3"
+	"\x06digest\x18\f \x01(\x04R\x06digest\x12(\n" +
+	"\x04jobs\x18\r \x03(\v2\x14.tranche.catalog.JobR\x04jobs\x12!\n" +
+	"\fdeleted_jobs\x18\x0e \x03(\tR\vdeletedJobsB<Z:github.com/tranchedb/tranche/config-server/internal/storedb\x06proto3"
 
 var (
 	file_config_server_internal_stored_stored_proto_rawDescOnce sync.Once
@@ -403,6 +421,7 @@ var file_config_server_internal_stored_stored_proto_goTypes = []any{
 	(*catalog.Shard)(nil),      // 7: tranche.catalog.Shard
 	(*catalog.Move)(nil),       // 8: tranche.catalog.Move
 	(*catalog.Event)(nil),      // 9: tranche.catalog.Event
+	(*catalog.Job)(nil),        // 10: tranche.catalog.Job
 }
 var file_config_server_internal_stored_stored_proto_depIdxs = []int32{
 	4,  // 0: tranche.config.Cluster.settings:type_name -> tranche.catalog.Settings
@@ -416,11 +435,12 @@ var file_config_server_internal_stored_stored_proto_depIdxs = []int32{
 	8,  // 8: tranche.config.Edit.moves:type_name -> tranche.catalog.Move
 	1,  // 9: tranche.config.Edit.changes:type_name -> tranche.config.Change
 	9,  // 10: tranche.config.Edit.events:type_name -> tranche.catalog.Event
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	10, // 11: tranche.config.Edit.jobs:type_name -> tranche.catalog.Job
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_config_server_internal_stored_stored_proto_init() }
