@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -11,8 +12,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 )
 
-// Job is a MapReduce over a collection. Ending the context of the call that
-// runs it stops it on the servers too.
+// Job is a MapReduce over a collection. Ending the context of Run or RunInto
+// stops it on the servers too.
 type Job struct {
 	Database, Collection string
 	// Map, Reduce and Finalize are JavaScript functions. Finalize may be empty.
@@ -21,10 +22,10 @@ type Job struct {
 	Query, Scope bson.Raw
 	// Timeout limits the time until the first result, or until the last is written. Zero is no limit.
 	Timeout time.Duration
-	// Progress, if not nil, is called from time to time with how many documents
-	// have been scanned, and of how many; both are zero while that is unknown.
-	// The calls end before the first result.
-	Progress func(done, total int64)
+	// Comment is shown with the job's record.
+	Comment string
+	// Progress, if not nil, is called from time to time. The calls end before the first result.
+	Progress func(JobStatus)
 }
 
 // Result is the reduced value of one key.
@@ -35,6 +36,8 @@ type Result struct {
 
 // Summary says how a job ran.
 type Summary struct {
+	// ID is the job's. Run leaves it empty.
+	ID string `bson:"jobId"`
 	// Tier is "compiled" or "interpreted". TierReason names what the compiler declined.
 	Tier       string `bson:"tier"`
 	TierReason string `bson:"tierReason"`
@@ -58,7 +61,7 @@ const (
 // Run runs a job and hands its results to each, in key order.
 func (c *Client) Run(ctx context.Context, job Job, each func(Result) error) (summary Summary, err error) {
 	var cursor *mongo.Cursor
-	summary.Elapsed, err = c.submit(ctx, job, bson.E{Key: "inline", Value: 1}, func(ctx context.Context, db *mongo.Database, command bson.D) error {
+	summary.Elapsed, err = c.attend(ctx, job, bson.E{Key: "inline", Value: 1}, func(ctx context.Context, db *mongo.Database, command bson.D) error {
 		// The driver keeps a cursor's reply to itself, so the tier comes from the plan.
 		explain := bson.D{{Key: "explain", Value: command}, {Key: "verbosity", Value: "queryPlanner"}}
 		if err := db.RunCommand(ctx, explain).Decode(&summary); err != nil {
@@ -85,20 +88,34 @@ func (c *Client) Run(ctx context.Context, job Job, each func(Result) error) (sum
 
 // RunInto runs a job and writes its results to a collection of the same database.
 func (c *Client) RunInto(ctx context.Context, job Job, collection string, mode Mode) (summary Summary, err error) {
-	summary.Elapsed, err = c.submit(ctx, job, bson.E{Key: string(mode), Value: collection}, func(ctx context.Context, db *mongo.Database, command bson.D) error {
+	summary.Elapsed, err = c.attend(ctx, job, bson.E{Key: string(mode), Value: collection}, func(ctx context.Context, db *mongo.Database, command bson.D) error {
 		return db.RunCommand(ctx, command).Decode(&summary)
 	})
 	return summary, err
 }
 
-// submit has send run a job's command under its time limit. It relies on the
-// driver to stop the job: that hangs up when the context ends, on which the
-// router kills the command.
-func (c *Client) submit(ctx context.Context, job Job, out bson.E, send func(context.Context, *mongo.Database, bson.D) error) (time.Duration, error) {
-	started, comment := time.Now(), "job "+rand.Text()
+// Submit starts a job that writes its results to a collection of the same
+// database, and returns its id for Watch and Cancel. The job outlives the
+// client, and its Progress is not called.
+func (c *Client) Submit(ctx context.Context, job Job, collection string, mode Mode) (id string, err error) {
+	command := append(job.command(bson.E{Key: string(mode), Value: collection}), bson.E{Key: "detach", Value: true})
+	if job.Timeout > 0 {
+		command = append(command, bson.E{Key: "maxTimeMS", Value: max(job.Timeout.Milliseconds(), 1)})
+	}
+	// The driver would send the context's deadline as the time limit of the whole job.
+	unlimited, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	var summary Summary
+	if err = c.driver.Database(job.Database).RunCommand(unlimited, command).Decode(&summary); err != nil {
+		return "", cmp.Or(ctx.Err(), err)
+	}
+	return summary.ID, nil
+}
+
+func (job Job) command(out bson.E) bson.D {
 	command := bson.D{
-		{Key: "mapReduce", Value: job.Collection}, {Key: "map", Value: job.Map}, {Key: "reduce", Value: job.Reduce},
-		{Key: "out", Value: bson.D{out}}, {Key: "comment", Value: comment},
+		{Key: "mapReduce", Value: job.Collection}, {Key: "map", Value: job.Map}, {Key: "reduce", Value: job.Reduce}, {Key: "out", Value: bson.D{out}},
 	}
 	if job.Finalize != "" {
 		command = append(command, bson.E{Key: "finalize", Value: job.Finalize})
@@ -109,8 +126,21 @@ func (c *Client) submit(ctx context.Context, job Job, out bson.E, send func(cont
 	if job.Scope != nil {
 		command = append(command, bson.E{Key: "scope", Value: job.Scope})
 	}
+	if job.Comment != "" {
+		command = append(command, bson.E{Key: "comment", Value: job.Comment})
+	}
+	return command
+}
+
+// attend has send run a job's command under its time limit. It relies on the
+// driver to stop the job: that hangs up when the context ends, on which the
+// router kills the command.
+func (c *Client) attend(ctx context.Context, job Job, out bson.E, send func(context.Context, *mongo.Database, bson.D) error) (time.Duration, error) {
+	started, command := time.Now(), job.command(out)
 	if job.Progress != nil {
-		defer c.watch(ctx, comment, job.Progress)()
+		tag := bson.E{Key: "tag", Value: rand.Text()}
+		command = append(command, tag)
+		defer c.follow(ctx, tag, job.Progress)()
 	}
 	deadline := started.Add(job.Timeout)
 	if job.Timeout > 0 {
@@ -125,22 +155,18 @@ func (c *Client) submit(ctx context.Context, job Job, out bson.E, send func(cont
 	return time.Since(started), err
 }
 
-// watch reports the progress of the command with the given comment until stop is called.
-func (c *Client) watch(ctx context.Context, comment string, progress func(done, total int64)) (stop func()) {
+// follow finds the job with a tag and watches it until stop is called. It ignores errors, since the job reports any that matter.
+func (c *Client) follow(ctx context.Context, tag bson.E, observe func(JobStatus)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		_ = poll(ctx, func() (bool, error) { // it ends only with ctx
-			var reply struct {
-				Operations []struct{ Progress struct{ Done, Total int64 } } `bson:"inprog"`
+		_ = poll(ctx, func() (bool, error) {
+			list, err := c.Jobs(ctx, JobQuery{Running: true, Filter: bson.D{tag}})
+			if err != nil || len(list.Jobs) == 0 {
+				return false, nil //nolint:nilerr // the next attempt may succeed
 			}
-			// With several routers, only the one that has the job lists it. The job reports any real failure.
-			if c.admin(ctx, &reply, bson.E{Key: "currentOp", Value: 1}, bson.E{Key: "command.comment", Value: comment}) == nil {
-				for _, op := range reply.Operations {
-					progress(op.Progress.Done, op.Progress.Total)
-				}
-			}
-			return false, nil
+			_, err = c.Watch(ctx, list.Jobs[0].ID, observe)
+			return true, err
 		})
 	})
 	return func() {

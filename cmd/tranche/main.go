@@ -31,7 +31,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.CompletionOptions.HiddenDefaultCmd = true
 	addGroup(root, "Getting started:", demoCommand(), devCommand())
-	addGroup(root, "Working with a cluster:", statusCommand(), runCommand(), shardsCommand(), membersCommand(), checkCommand())
+	addGroup(root, "Working with a cluster:", statusCommand(), runCommand(), jobsCommand(), shardsCommand(), membersCommand(), checkCommand())
 	addGroup(root, "Servers:", configCommand(), shardCommand(), routerCommand())
 	return root
 }

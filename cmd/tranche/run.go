@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -28,6 +28,7 @@ type runFlags struct {
 	job               client.Job
 	query, scope      string
 	format, out, mode string
+	detach            bool
 }
 
 func runCommand() *cobra.Command {
@@ -51,9 +52,14 @@ func runCommand() *cobra.Command {
 	cmd.Flags().StringVar(&f.out, "out", "", "write the results to this collection of the same database instead of printing them")
 	cmd.Flags().StringVar(&f.mode, "mode", string(client.Replace), "what the results do to --out: replace, merge or reduce")
 	cmd.Flags().DurationVar(&f.job.Timeout, "timeout", 0, "stop the job after this long, such as 30s (default: no limit)")
+	cmd.Flags().StringVar(&f.job.Comment, "comment", "", "shown with the job in the list of jobs (default: the file's name)")
+	cmd.Flags().BoolVar(&f.detach, "detach", false, "print the job's id and leave it running; needs --out")
 	cmd.MarkFlagsMutuallyExclusive("out", "format")
 	require(cmd, "db", "collection")
 	return connected(cmd, func(ctx context.Context, s session, _ []string) error {
+		if f.detach {
+			return interruption(ctx, f.run(ctx, s), "`tranche jobs` shows whether the job has started")
+		}
 		return interruption(ctx, f.run(ctx, s), "the job was stopped")
 	})
 }
@@ -68,6 +74,8 @@ func (f *runFlags) check(cmd *cobra.Command) (err error) {
 		return fmt.Errorf("--format must be table or json, not %q", f.format)
 	case !slices.Contains([]client.Mode{client.Replace, client.Merge, client.Reduce}, mode):
 		return fmt.Errorf("--mode must be replace, merge or reduce, not %q", f.mode)
+	case f.out == "" && f.detach:
+		return errors.New("a detached job has nowhere to print its results: name a collection for them with --out")
 	case f.out == "" && (cmd.Flags().Changed("mode") || cmd.Flags().Changed("out")):
 		return errors.New("name the collection to write to with --out")
 	case f.out != "" && f.out == f.job.Collection && mode == client.Replace:
@@ -111,6 +119,7 @@ func (f *runFlags) read(path string) error {
 	if len(source) == longest {
 		return fmt.Errorf("%s is too long to be a job file", path)
 	}
+	f.job.Comment = cmp.Or(f.job.Comment, filepath.Base(path))
 	functions, err := script.ParseJobFile(path, string(source))
 	f.job.Map, f.job.Reduce, f.job.Finalize = functions.Map, functions.Reduce, functions.Finalize
 	return err
@@ -126,8 +135,11 @@ func (f *runFlags) run(ctx context.Context, s session) error {
 	if len(names) == 0 {
 		return fmt.Errorf("database %s has no collection named %q: `tranche status` lists the collections", f.job.Database, f.job.Collection)
 	}
-	if start := time.Now(); s.aside.IsTerminal() {
-		f.job.Progress = func(done, total int64) { s.aside.Show(view.Progress(done, total, time.Since(start))) }
+	if f.detach {
+		return f.submit(ctx, s)
+	}
+	if s.aside.IsTerminal() {
+		f.job.Progress = s.showProgress
 	}
 	if f.out == "" {
 		return f.printResults(ctx, s)
@@ -141,6 +153,16 @@ func (f *runFlags) run(ctx context.Context, s session) error {
 		return fmt.Errorf("the results were written, but could not be counted: %w", err)
 	}
 	s.aside.Print(console.Faint.Line("%s.%s holds %s, written %s", f.job.Database, f.out, view.Count(n, "document"), view.Ran(summary)))
+	return nil
+}
+
+func (f *runFlags) submit(ctx context.Context, s session) error {
+	id, err := s.Submit(ctx, f.job, f.out, client.Mode(f.mode))
+	if err != nil {
+		return err
+	}
+	s.say("%s", id)
+	s.aside.Print(console.Faint.Line("The job has started. Follow it with `tranche jobs watch %s`.", id))
 	return nil
 }
 

@@ -114,6 +114,7 @@ func TestRunRefusesMistakesBeforeItConnects(t *testing.T) {
 		"--format=csv":             "table or json",
 		"--out=n --mode=append":    "replace, merge or reduce",
 		"--mode=merge":             "with --out",
+		"--detach":                 "with --out",
 		"--out=":                   "with --out",
 		"--out=c":                  "own input",
 		"--out=n --format=json":    "none of the others",

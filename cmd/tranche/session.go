@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -46,6 +47,18 @@ func (s session) print(lines ...console.Line) {
 func (s session) say(format string, args ...any) { s.print(console.Plain.Line(format, args...)) }
 
 func (s session) printJSON(text []byte) { s.say("%s", console.EscapeJSON(string(text))) }
+
+func (s session) printAsJSON(value any) error {
+	text, err := json.Marshal(value)
+	if err == nil {
+		s.printJSON(text)
+	}
+	return err
+}
+
+func jsonFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print one line of JSON")
+}
 
 // operands is cobra.ExactArgs with a message that names what is wanted.
 func operands(n int) cobra.PositionalArgs {

@@ -19,7 +19,7 @@ func statusCommand() *cobra.Command {
 
 // reporting makes a command print the cluster's status, as lines or with --json as JSON.
 func reporting(cmd *cobra.Command, lines func(*client.Status) []console.Line, marshal func(*client.Status) ([]byte, error)) *cobra.Command {
-	asJSON := cmd.Flags().Bool("json", false, "print one line of JSON")
+	asJSON := jsonFlag(cmd)
 	return connected(cmd, func(ctx context.Context, s session, _ []string) error {
 		status, err := s.Status(ctx)
 		if err != nil {

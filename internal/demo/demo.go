@@ -197,10 +197,10 @@ func (d *demo) count(ctx context.Context) error {
 			d.print(console.Accent.Line("%s", line))
 		}
 	}
-	counts, start := map[string]int64{}, time.Now()
+	counts := map[string]int64{}
 	summary, err := d.client.Run(ctx, client.Job{
 		Database: database, Collection: collection, Map: functions.Map, Reduce: functions.Reduce,
-		Progress: func(done, total int64) { d.show(nil, view.Progress(done, total, time.Since(start))) },
+		Progress: func(job client.JobStatus) { d.show(nil, view.JobProgress(job)) },
 	}, func(r client.Result) error {
 		address, _ := r.Key.StringValueOK() // anything else fails the comparison below
 		n, _ := r.Value.AsInt64OK()

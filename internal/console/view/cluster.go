@@ -1,4 +1,4 @@
-// Package view words a cluster's status and a job's results for the console.
+// Package view words a cluster's status, its jobs and their results for the console.
 package view
 
 import (

@@ -19,27 +19,33 @@ func Count(n int64, noun string) string {
 // Size returns a number of bytes, as in "64 MiB".
 func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 
-// Elapsed returns a duration, as in "85 ms" and "2.4 s".
+// Elapsed returns a duration, as in "85 ms", "2.4 s", "3 min 05 s" and "1 h 20 min".
 func Elapsed(d time.Duration) string {
-	if d < time.Second {
+	switch {
+	case d < time.Second:
 		return fmt.Sprintf("%d ms", d.Milliseconds())
+	case d < time.Minute:
+		return fmt.Sprintf("%.1f s", d.Seconds())
+	case d < time.Hour:
+		return fmt.Sprintf("%d min %02d s", d/time.Minute, d%time.Minute/time.Second)
 	}
-	return fmt.Sprintf("%.1f s", d.Seconds())
+	return fmt.Sprintf("%d h %02d min", d/time.Hour, d%time.Hour/time.Minute)
 }
 
 // Ran says how long a job took and on which tier, as in "in 85 ms (compiled)".
 func Ran(s client.Summary) string {
-	if s.TierReason != "" {
-		s.Tier += ": " + s.TierReason
-	}
-	return fmt.Sprintf("in %s (%s)", Elapsed(s.Elapsed), s.Tier)
+	return fmt.Sprintf("in %s (%s)", Elapsed(s.Elapsed), tier(s.Tier, s.TierReason))
 }
 
-// Progress returns a gauge of documents. A total of zero is unknown.
-func Progress(done, total int64, elapsed time.Duration) console.Line {
-	if total == 0 {
-		return console.Line{{Text: "Running"}, console.Faint.Span("  %s", Elapsed(elapsed))}
+func tier(name, reason string) string {
+	if reason != "" {
+		return name + ": " + reason
 	}
+	return name
+}
+
+// Progress returns a gauge of documents.
+func Progress(done, total int64, elapsed time.Duration) console.Line {
 	return append(console.Gauge(done, total, barColumns),
 		console.Plain.Span("  %s of %s", humanize.Comma(min(done, total)), Count(total, "document")), console.Faint.Span("  %s", Elapsed(elapsed)))
 }
