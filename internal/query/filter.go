@@ -51,9 +51,11 @@ func (p parser) compile(spec document.Doc) (*Filter, error) {
 func (f *Filter) HasExpr() bool { return f.hasExpr }
 
 // Match reports whether d satisfies the filter.
-func (f *Filter) Match(d document.Doc) (bool, error) {
+func (f *Filter) Match(d document.Doc) (bool, error) { return f.matchValue(document.Object(d)) }
+
+func (f *Filter) matchValue(subject document.Value) (bool, error) {
 	f.run.err = nil
-	matched := f.root.match(document.Object(d), &f.run)
+	matched := f.root.match(subject, &f.run)
 	return matched && f.run.err == nil, f.run.err
 }
 
