@@ -1,6 +1,7 @@
 package mrengine
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -20,6 +21,7 @@ type accumulators []namedAccumulator
 
 type namedAccumulator struct {
 	name string
+	spec document.Value
 	*accum.Accumulator
 }
 
@@ -41,7 +43,7 @@ func compileAccumulators(spec document.Doc, env *expr.Env) (accumulators, error)
 			if err != nil {
 				return nil, err
 			}
-			all = append(all, namedAccumulator{name, a})
+			all = append(all, namedAccumulator{name, v, a})
 		}
 		seen[name] = true
 	}
@@ -113,7 +115,8 @@ type evaluator interface {
 // keyed is the reduction that puts each document in one group.
 type keyed struct {
 	accumulators
-	id evaluator
+	id     evaluator
+	idSpec document.Value // has the expression that id reads the document through
 }
 
 type keyedMapper struct {
@@ -148,8 +151,9 @@ func (p *Plan) addGroup(s stage, id evaluator, output document.Doc) (*group, err
 	if err != nil {
 		return nil, err
 	}
+	idSpec := cmp.Or(s.spec.Doc().Get("_id"), s.spec.Doc().Get("groupBy"))
 	// Under a collation even $min and $addToSet show which of equal strings came first.
-	g := &group{reduction: keyed{as, id}, ordered: p.env.Collation != nil && len(as) > 0}
+	g := &group{reduction: keyed{as, id, idSpec}, ordered: p.env.Collation != nil && len(as) > 0}
 	for _, a := range as {
 		g.ordered = g.ordered || a.OrderSensitive()
 	}

@@ -88,6 +88,10 @@ type Input struct {
 	Count func() (int64, bool)
 	// Progress, if not nil, is told how many more documents were scanned, from any goroutine.
 	Progress func(docs int64)
+	// Adjoins, if not nil, reports whether split i starts just where the one before it ends.
+	Adjoins func(i int) bool
+	// InColumns is about how many documents there are, if their columns seem to be at hand.
+	InColumns int64
 }
 
 func checkRowSize(what string, size int) error {

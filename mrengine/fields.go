@@ -17,12 +17,16 @@ type fieldReader interface {
 }
 
 func (s *fieldSet) addPath(dotted string) bool {
-	const most = 32
 	field := topField(dotted)
+	return s.addField(field) && field != "" && field[0] != '$'
+}
+
+func (s *fieldSet) addField(field string) bool {
+	const most = 32
 	if !slices.Contains(*s, field) {
 		*s = append(*s, field)
 	}
-	return len(*s) <= most && field != "" && field[0] != '$' && !strings.Contains(field, "\x00")
+	return len(*s) <= most && !strings.Contains(field, "\x00")
 }
 
 func (s *fieldSet) addFilter(filter document.Doc) bool {
@@ -54,7 +58,18 @@ func (s *fieldSet) addExpressions(v document.Value) bool {
 	case document.TypeObject, document.TypeArray:
 		for name, inner := range v.Doc().All() {
 			// These two name fields without a "$".
-			if name == "$getField" || name == "sortBy" || !s.addExpressions(inner) {
+			if name == "$getField" || name == "sortBy" && !s.addSortKeys(inner) || !s.addExpressions(inner) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (s *fieldSet) addSortKeys(spec document.Value) bool {
+	if spec.Type() == document.TypeObject {
+		for dotted := range spec.Doc().All() {
+			if !s.addPath(dotted) {
 				return false
 			}
 		}

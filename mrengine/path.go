@@ -46,7 +46,7 @@ func (p path) copyWith(b *document.Builder, d document.Doc, v document.Value) {
 		if name == p[0] && !written {
 			p.write(b, old, v)
 			written = true
-		} else {
+		} else if name != p[0] || !v.IsMissing() { // removing a field must not uncover a second of its name
 			b.Add(name, old)
 		}
 	}

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"hash/maphash"
+	"unsafe"
 
+	"github.com/tranchedb/tranche/internal/columnar"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query/accum"
 	"github.com/tranchedb/tranche/mrengine/internal/rows"
@@ -27,8 +29,9 @@ type table struct {
 	visible int
 	width   int // states in each entry
 	arena   rows.Arena
-	origins [][]byte // the key that starts each split
+	origins []origin
 	key     []byte
+	drains  int // states that were found before the last drain are no longer the table's
 
 	// Asking every state its size is slow, so that is done only when a cheap
 	// overestimate of their growth has used up the allowance.
@@ -37,28 +40,42 @@ type table struct {
 	runs      rows.Runs
 }
 
+// A slot holds a small key whole, so that finding it need not look at the entry.
 type slot struct {
-	hash  uint32
+	word  uint64
 	entry uint32 // its index plus one; zero in an empty slot
+	kind  keyKind
 }
 
-// A page is pageSize entries, or fewer in the last, and their states. Pages let
-// a table grow without copying.
+// A keyKind says what a slot's word is. Equal ids have the same kind and word.
+type keyKind uint8
+
+const (
+	wholeNumber keyKind = iota
+	shortString
+	hashOfString // without a collation, so that equal strings have the same bytes
+	hashOfKey
+)
+
+// A page is pageSize entries, or fewer in the last. Pages let a table grow without copying.
 type page struct {
-	entries []entry
-	states  []accum.State
+	ids    []document.Value
+	keys   [][]byte // as far as the last entry whose kind is hashOfKey
+	states []accum.State
 }
 
-type entry struct {
-	id     document.Value
-	key    []byte // nil for a plain string
-	origin int
+// An origin is the key that starts a split, and the first entry that the split added.
+type origin struct {
+	key   []byte
+	entry int
 }
 
 const (
 	leastSlots    = 16
 	pageSize      = 1024
-	entryOverhead = 56
+	entryOverhead = int(unsafe.Sizeof(document.Value{}))
+	keyOverhead   = int(unsafe.Sizeof([]byte{}))
+	slotSize      = int(unsafe.Sizeof(slot{}))
 	stateOverhead = 16
 	// largestStates keeps a partial row small enough to travel, even if the budget has room.
 	largestStates = 16 << 20
@@ -74,82 +91,86 @@ func newTable(ctx context.Context, p *Plan, r reduction) *table {
 
 // startSplit says where the next documents come from. If apart, they join no earlier group.
 func (t *table) startSplit(firstKey []byte, apart bool) {
-	t.origins = append(t.origins, bytes.Clone(firstKey))
+	t.origins = append(t.origins, origin{bytes.Clone(firstKey), t.count})
 	if apart {
 		clear(t.slots)
 		t.visible = t.count
 	}
 }
 
-// find returns the states of the group id, which are valid until the next find or grew.
+// find returns the states of the group id, which are valid until the next drain.
 func (t *table) find(id document.Value) ([]accum.State, error) {
-	// Most keys are strings, which are equal if their bytes are, and so need no encoding.
-	plain := id.Type().Class() == document.ClassString && t.collation == nil
-	var hash uint32
-	if plain {
-		hash = uint32(maphash.String(t.seed, id.Str())) | plainBit
+	var word uint64
+	var kind keyKind
+	if class := id.Type().Class(); class == document.ClassString && t.collation == nil {
+		var short bool
+		if word, short = id.Word(); short {
+			kind = shortString
+		} else {
+			word, kind = maphash.String(t.seed, id.Str()), hashOfString
+		}
+	} else if n, whole := id.AsInt(); whole {
+		word, kind = uint64(n), wholeNumber
 	} else {
 		t.key = document.AppendKey(t.key[:0], id, t.collation)
-		hash = uint32(maphash.Bytes(t.seed, t.key)) &^ plainBit
+		word, kind = maphash.Bytes(t.seed, t.key), hashOfKey
 	}
-	mask := uint32(len(t.slots) - 1)
-	for i := hash & mask; t.slots[i].entry != 0; i = (i + 1) & mask {
-		if s := t.slots[i]; s.hash == hash {
-			e, states := t.entry(int(s.entry - 1))
-			if plain && e.id.Str() == id.Str() || !plain && bytes.Equal(e.key, t.key) {
-				return states, nil
+	mask := uint64(len(t.slots) - 1)
+	for i := columnar.Mix(word) & mask; ; i = (i + 1) & mask {
+		s := &t.slots[i]
+		if s.entry == 0 {
+			return t.insert(s, slot{word, uint32(t.count + 1), kind}, id)
+		}
+		if s.word == word && s.kind == kind {
+			p, at := &t.pages[(s.entry-1)/pageSize], int((s.entry-1)%pageSize)
+			if kind < hashOfString || kind == hashOfString && p.ids[at].Str() == id.Str() || kind == hashOfKey && bytes.Equal(p.keys[at], t.key) {
+				return p.states[at*t.width : (at+1)*t.width], nil
 			}
 		}
 	}
-	e := entry{id: t.arena.Value(id), origin: len(t.origins) - 1}
-	if !plain {
-		e.key = t.arena.Copy(t.key)
-	}
-	return t.insert(hash, e)
 }
 
-// plainBit is set in the hashes of strings that are compared by their bytes.
-const plainBit = 1 << 31
-
-func (t *table) entry(i int) (*entry, []accum.State) {
-	p, i := &t.pages[uint(i)/pageSize], int(uint(i)%pageSize)
-	return &p.entries[i], p.states[i*t.width : (i+1)*t.width]
-}
-
-func (t *table) insert(hash uint32, e entry) ([]accum.State, error) {
-	if t.count%pageSize == 0 {
+func (t *table) insert(empty *slot, s slot, id document.Value) ([]accum.State, error) {
+	if t.count == len(t.pages)*pageSize {
 		room := min(t.count, pageSize) // the first page starts small
-		t.pages = append(t.pages, page{make([]entry, 0, room), make([]accum.State, 0, room*t.width)})
+		t.pages = append(t.pages, page{ids: make([]document.Value, 0, room), states: make([]accum.State, 0, room*t.width)})
 	}
-	p := &t.pages[len(t.pages)-1]
-	all, err := t.reduction.appendStates(p.states, e.id)
+	p, id := &t.pages[len(t.pages)-1], t.arena.Value(id)
+	all, err := t.reduction.appendStates(p.states, id)
 	if err != nil {
 		return nil, err
 	}
 	states := all[len(p.states):]
-	p.entries, p.states, t.width = append(p.entries, e), all, len(states)
-	t.count++
-	if 2*(t.count-t.visible) > len(t.slots) {
-		old := t.slots
-		t.slots = make([]slot, 2*len(old))
-		for _, s := range old {
-			if s.entry != 0 {
-				t.place(s)
-			}
-		}
+	if s.kind == hashOfKey {
+		p.keys = append(append(p.keys, make([][]byte, len(p.ids)-len(p.keys))...), t.arena.Copy(t.key))
+		t.allowance -= len(t.key) + keyOverhead
 	}
-	t.place(slot{hash, uint32(t.count)})
-	t.allowance -= e.id.Size() + len(e.key) + entryOverhead + sizeOf(states)
+	p.ids, p.states, t.width = append(p.ids, id), all, len(states)
+	*empty = s
+	if t.count++; 2*(t.count-t.visible) > len(t.slots) {
+		t.growSlots()
+	}
+	t.allowance -= id.Size() + entryOverhead + 2*slotSize + sizeOf(states)
 	return states, nil
 }
 
-func (t *table) place(s slot) {
-	mask := uint32(len(t.slots) - 1)
-	i := s.hash & mask
-	for t.slots[i].entry != 0 {
-		i = (i + 1) & mask
+func (t *table) growSlots() {
+	const small = 1 << 16 // below this, rehashing costs more than room to spare does
+	old, factor := t.slots, 2
+	if len(old) < small && 4*slotSize*len(old) <= 4*t.step {
+		factor = 4
 	}
-	t.slots[i] = s
+	t.slots = make([]slot, factor*len(old))
+	mask := uint64(len(t.slots) - 1)
+	for _, s := range old {
+		if s.entry != 0 {
+			i := columnar.Mix(s.word) & mask
+			for t.slots[i].entry != 0 {
+				i = (i + 1) & mask
+			}
+			t.slots[i] = s
+		}
+	}
 }
 
 func sizeOf(states []accum.State) (size int) {
@@ -168,11 +189,13 @@ func (t *table) grew(size int) error {
 }
 
 func (t *table) measure() error {
-	size, largest := t.arena.Size()+8*len(t.slots)+entryOverhead*t.count, 0
-	for i := range t.count {
-		_, states := t.entry(i)
-		n := sizeOf(states)
-		size, largest = size+n, max(largest, n)
+	size, largest := t.arena.Size()+slotSize*len(t.slots)+entryOverhead*t.count, 0
+	for _, p := range t.pages {
+		size += keyOverhead * cap(p.keys)
+		for i := range p.ids {
+			n := sizeOf(p.states[i*t.width : (i+1)*t.width])
+			size, largest = size+n, max(largest, n)
+		}
 	}
 	if t.runs.Hold(size) && (largest < largestStates || !t.runs.CanSpill()) {
 		t.allowance = max(t.step, size/4)
@@ -187,21 +210,29 @@ func (t *table) drain() Rows {
 	var partials rows.Buffer
 	var b document.Builder
 	t.slots, t.arena = make([]slot, leastSlots), rows.Arena{}
-	for i := range t.count {
-		e, states := t.entry(i)
-		if t.key = append(t.key[:0], e.key...); e.key == nil {
-			t.key = document.AppendKey(t.key, e.id, nil)
+	for n, p := range t.pages {
+		for i, id := range p.ids {
+			for len(t.origins) > 1 && t.origins[1].entry <= n*pageSize+i {
+				t.origins = t.origins[1:]
+			}
+			if i < len(p.keys) && p.keys[i] != nil {
+				t.key = append(t.key[:0], p.keys[i]...)
+			} else {
+				t.key = document.AppendKey(t.key[:0], id, nil)
+			}
+			states := p.states[i*t.width : (i+1)*t.width]
+			d := encodePartial(&b, len(t.key), id, states)
+			t.key = append(t.key, t.origins[0].key...)
+			partials.Add(Row{Key: t.key, Doc: d})
+			clear(states) // the table shrinks as the rows grow
 		}
-		d := encodePartial(&b, len(t.key), e.id, states)
-		t.key = append(t.key, t.origins[e.origin]...)
-		partials.Add(Row{Key: t.key, Doc: d})
-		// The table shrinks as the rows grow.
-		clear(states)
-		if (i+1)%pageSize == 0 {
-			t.pages[i/pageSize] = page{}
-		}
+		t.pages[n] = page{}
+	}
+	if last := len(t.origins) - 1; last >= 0 {
+		t.origins = []origin{{key: t.origins[last].key}}
 	}
 	t.pages, t.count, t.visible = nil, 0, 0
+	t.drains++
 	return partials.Sorted()
 }
 

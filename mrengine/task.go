@@ -1,6 +1,7 @@
 package mrengine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,6 +70,14 @@ func (p *pacer) pause() error {
 	return p.ctx.Err()
 }
 
+// pass counts a segment's documents at once.
+func (p *pacer) pass(docs int) error {
+	p.docs += int64(docs)
+	p.report()
+	runtime.Gosched()
+	return p.ctx.Err()
+}
+
 func (p *pacer) report() {
 	if p.progress != nil && p.docs > 0 {
 		p.progress(p.docs)
@@ -92,10 +101,17 @@ func (p *Plan) runStreaming(ctx context.Context, in Input, emit func(Row) error)
 	s := &stream{pacer: pacer{ctx: ctx, progress: in.Progress}, part: &p.shard, emit: emit}
 	defer s.report()
 	visit := s.visit
+	var segments *segmentReader
+	if in.hasColumns() {
+		if c := p.planColumns(); c != nil {
+			segments = &segmentReader{columnPlan: c, pacer: &s.pacer}
+			segments.consume = segments.fetching(s.send, nil)
+		}
+	}
 	for _, split := range in.Splits {
 		err := ctx.Err()
 		if err == nil {
-			err = split.Scan(ctx, visit)
+			err = segments.scanSplit(ctx, split, visit)
 		}
 		if errors.Is(err, errEnough) {
 			break
@@ -107,10 +123,13 @@ func (p *Plan) runStreaming(ctx context.Context, in Input, emit func(Row) error)
 }
 
 func (s *stream) visit(key []byte, d document.Doc) error {
-	err := s.tick()
-	if err != nil {
+	if err := s.tick(); err != nil {
 		return err
 	}
+	return s.send(key, d)
+}
+
+func (s *stream) send(key []byte, d document.Doc) (err error) {
 	for i := range s.part.steps { // none of which expands
 		if d, err = s.part.steps[i].operator.(step).apply(d); err != nil || d == nil {
 			return err
@@ -150,8 +169,12 @@ type sink interface {
 // helpers: for each split they queue for one of the engine's slots, which so go
 // round the tasks that have work left.
 type blockingTask struct {
-	in   Input
-	next atomic.Int64 // the first split not yet taken
+	in      Input
+	workers int
+	// inRuns says that each split costs a group its own partial rows, unless the
+	// same worker has just read the one that it adjoins.
+	inRuns bool
+	next   atomic.Int64 // the first split not yet taken
 	// drained ends when every split is taken, and frees the helpers that wait.
 	drained    context.Context
 	setDrained context.CancelFunc
@@ -160,21 +183,24 @@ type blockingTask struct {
 // A worker runs its own copy of the shard part. It starts with its first split.
 type worker struct {
 	pacer
-	plan  *Plan
-	sink  sink
-	visit visitor
-	rows  Rows
+	plan     *Plan
+	sink     sink
+	visit    visitor
+	segments *segmentReader // nil without columns
+	// Splits from first up to end have been scanned, and the sink is yet to be told of their end.
+	first, end int
+	rows       Rows
 }
 
 func (p *Plan) runBlocking(ctx context.Context, in Input, emit func(Row) error) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	p.ctx.Context = ctx
-	t := &blockingTask{in: in}
+	t := &blockingTask{in: in, workers: p.workersFor(in), inRuns: in.Adjoins != nil && p.shard.group != nil && p.shard.group.ordered}
 	t.drained, t.setDrained = context.WithCancel(ctx)
 	defer t.setDrained()
 
-	workers := make([]*worker, max(1, min(len(in.Splits), 1+cap(p.engine.helpers))))
+	workers := make([]*worker, t.workers)
 	for i := range workers {
 		workers[i] = &worker{pacer: pacer{ctx: ctx, progress: in.Progress}, plan: p}
 		defer workers[i].close()
@@ -208,14 +234,46 @@ func (p *Plan) runBlocking(ctx context.Context, in Input, emit func(Row) error) 
 	return rows.Each(ctx, rows.Slice(merged, 0, p.shard.limit), emit)
 }
 
+func (p *Plan) workersFor(in Input) int {
+	n := max(1, min(len(in.Splits), 1+cap(p.engine.helpers)))
+	if in.InColumns > 0 && p.shard.group != nil {
+		// Folding fewer rows can take less time than merging another worker's groups.
+		const rowsPerWorker = 256 << 10
+		if c := p.planColumns(); c != nil && c.folds() {
+			n = min(n, 1+int(in.InColumns/rowsPerWorker))
+		}
+	}
+	return n
+}
+
+// take returns the next splits for a worker, or none. Runs of splits shrink as
+// the work does, so that the workers still finish together.
+func (t *blockingTask) take() (from, to int) {
+	const longestRun = 8
+	for {
+		from = int(t.next.Load())
+		left := len(t.in.Splits) - from
+		if to = from + min(left, 1); t.inRuns {
+			to = from + min(longestRun, (left+t.workers-1)/t.workers)
+		}
+		if t.next.CompareAndSwap(int64(from), int64(to)) {
+			return from, to
+		}
+	}
+}
+
 // run scans splits until none is left. Only a helper has slots to wait for.
 func (w *worker) run(t *blockingTask, slots chan struct{}) (err error) {
 	defer recoverInto(&err)
 	defer w.report()
-	for more := true; more; {
-		if more, err = w.scanNext(t, slots); err != nil {
-			return err
-		}
+	for more := true; more && err == nil; {
+		more, err = w.scanNext(t, slots)
+	}
+	if err == nil {
+		err = w.endSplit()
+	}
+	if err != nil {
+		return w.clarify(t, err)
 	}
 	if w.sink != nil {
 		w.rows = w.sink.sorted()
@@ -232,32 +290,71 @@ func (w *worker) scanNext(t *blockingTask, slots chan struct{}) (more bool, err 
 			return false, w.ctx.Err()
 		}
 	}
-	i := t.next.Add(1) - 1
-	if err := w.ctx.Err(); err != nil || i >= int64(len(t.in.Splits)) {
+	from, to := t.take()
+	if err := w.ctx.Err(); err != nil || from == to {
 		t.setDrained()
 		return false, err
 	}
 	if w.sink == nil {
-		if err := w.start(slots != nil); err != nil {
+		if err := w.start(slots != nil, t.in.hasColumns()); err != nil {
 			return false, err
 		}
 	}
-	if err := t.in.Splits[i].Scan(w.ctx, w.visit); err != nil {
-		return false, err
+	for i := from; i < to; i++ {
+		if !t.inRuns || i != w.end || i == 0 || !t.in.Adjoins(i) {
+			if err := w.endSplit(); err != nil {
+				return false, err
+			}
+			w.first = i
+		}
+		w.end = i + 1
+		if err := w.segments.scanSplit(w.ctx, t.in.Splits[i], w.visit); err != nil {
+			return false, err
+		}
 	}
-	return true, w.sink.endSplit()
+	return true, nil
 }
 
-func (w *worker) start(helper bool) (err error) {
-	p := w.plan
-	if helper {
-		if p, err = p.fork(w.ctx); err != nil {
-			return err
-		}
-		if err := p.compileTrim(); err != nil {
+func (w *worker) endSplit() error {
+	if w.first == w.end {
+		return nil
+	}
+	if err := w.sink.endSplit(); err != nil {
+		return err
+	}
+	w.first = w.end
+	return nil
+}
+
+// clarify returns a script's error as whole documents raise it, since it names
+// the _id, which columns leave out.
+func (w *worker) clarify(t *blockingTask, failure error) error {
+	if w.segments == nil || w.plan.program == nil || w.ctx.Err() != nil {
+		return failure
+	}
+	w.sink.close()
+	w.sink, w.progress = nil, nil
+	if w.start(false, false) != nil {
+		return failure
+	}
+	for _, split := range t.in.Splits[w.first:w.end] {
+		if err := split.Scan(w.ctx, w.visit); err != nil {
 			return err
 		}
 	}
+	return cmp.Or(w.sink.endSplit(), failure)
+}
+
+func (w *worker) start(fork, columns bool) (err error) {
+	if fork {
+		if w.plan, err = w.plan.fork(w.ctx); err != nil {
+			return err
+		}
+		if err := w.plan.compileTrim(); err != nil {
+			return err
+		}
+	}
+	p := w.plan
 	if s := &p.shard; s.group == nil {
 		w.sink = s.sort.newSink(w.ctx, p, s.trim)
 	} else if w.sink, err = s.group.newSink(w.ctx, p); err != nil {
@@ -269,6 +366,9 @@ func (w *worker) start(helper bool) (err error) {
 			return err
 		}
 		return next(key, d)
+	}
+	if w.segments = nil; columns {
+		w.segments = p.newSegmentReader(&w.pacer, w.sink)
 	}
 	return nil
 }

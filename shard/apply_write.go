@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tranchedb/tranche/internal/catalog"
+	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/internal/member"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/shard/internal/stored"
@@ -19,10 +20,14 @@ func (a application) write(w *stored.Write) error {
 	counted := map[*chunk]*stored.Chunk{}
 	var ch *chunk
 	var counts *stored.Chunk
+	var stamped keyspace.Range
 	for m := range mutations(w.Mutations).all() {
 		member.Must(m.writeTo(a.batch.Batch, c))
 		if m.kind != mutateDocument {
 			continue
+		}
+		if !stamped.Contains(m.key) {
+			stamped = c.segments.Stamp(m.key, a.entry.Index)
 		}
 		if ch == nil || !ch.keys.Contains(m.key) {
 			if ch = c.chunkAt(m.key); ch == nil {

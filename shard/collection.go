@@ -7,6 +7,7 @@ import (
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/internal/rpc"
+	"github.com/tranchedb/tranche/shard/internal/segment"
 	"github.com/tranchedb/tranche/shard/internal/stored"
 )
 
@@ -22,6 +23,7 @@ type collection struct {
 	gainedAt uint64       // the latest log index at which a served range was gained
 
 	documents, entries space
+	segments           *segment.Map // the same at every point of the log
 }
 
 // A chunk keeps its range for life. A split or a merge makes new chunks.
@@ -39,12 +41,18 @@ func newChunk(state *stored.Chunk) *chunk {
 // Range makes chunks searchable by package catalog.
 func (c *chunk) Range() keyspace.Range { return c.keys }
 
-// newCollection derives everything from the stored state. It reuses schema if
-// that was compiled from the same definition.
-func newCollection(state *stored.Collection, chunks []*chunk, schema *catalog.Schema) (*collection, error) {
+// newCollection derives everything from the stored state. It carries on from
+// before, the collection's previous state, unless that is nil.
+func newCollection(state *stored.Collection, chunks []*chunk, before *collection) (*collection, error) {
 	c := &collection{
 		Collection: state, chunks: chunks,
 		documents: spaceOf(tagDocument, state.Id), entries: spaceOf(tagIndex, state.Id),
+	}
+	var schema *catalog.Schema
+	if before != nil {
+		schema, c.segments = before.schema, before.segments
+	} else {
+		c.segments = segment.NewMap()
 	}
 	if state.Definition == nil {
 		return c, nil

@@ -42,7 +42,7 @@ func (a application) conclude(move *catalog.Move) error {
 		state.Garbage = rpc.RangesOf(lost.Union(rpc.SetOf(c.Garbage)))
 	} else {
 		for _, r := range lost {
-			a.batch.RemoveRange(c.documents.bounds(r))
+			a.removeDocuments(r)
 		}
 	}
 	return a.replace(state, slices.DeleteFunc(slices.Clone(c.chunks), func(ch *chunk) bool { return lost.Contains(ch.keys.Start) }))
@@ -99,7 +99,7 @@ func (a application) sweep(sweep *stored.Sweep) error {
 	for m := range mutations(sweep.Mutations).all() {
 		member.Must(m.writeTo(a.batch.Batch, c))
 	}
-	a.batch.RemoveRange(c.documents.bounds(stretch[0]))
+	a.removeDocuments(stretch[0])
 	state := c.CloneVT()
 	state.Garbage = rpc.RangesOf(garbage.Subtract(stretch))
 	after, err := a.store(state, c.chunks)

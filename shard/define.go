@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tranchedb/tranche/internal/catalog"
+	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/shard/internal/stored"
 )
@@ -66,7 +67,7 @@ func (a application) retire() error {
 	if usage, _ := c.usage(c.served); c.Retired {
 		return nil
 	} else if usage.Docs > 0 || c.Transfer != nil || len(c.Garbage) > 0 {
-		a.batch.RemoveRange(c.documents.all())
+		a.removeDocuments(keyspace.Everything())
 		a.batch.RemoveRange(c.entries.all())
 	}
 	return a.replace(&stored.Collection{Id: c.Id, Retired: true}, nil)

@@ -15,11 +15,49 @@ import (
 
 // input returns what a plan is to read of a path.
 func (v *view) input(plan *mrengine.Plan, p *path, out *batcher) (mrengine.Input, error) {
-	if !plan.Resumable() && p.index == nil && p.key == nil && !p.sorted && !p.reverse {
-		return v.parallelInput(p.ranges, out)
-	}
-	return mrengine.Input{Splits: []mrengine.Split{pathSplit{v, p}}, Sorted: p.sorted}, nil
+	return v.inputOf(plan, p, out, defaultSegment)
 }
+
+func (v *view) inputOf(plan *mrengine.Plan, p *path, out *batcher, limits segmentLimits) (mrengine.Input, error) {
+	if !p.scansForwards() {
+		return mrengine.Input{Splits: []mrengine.Split{pathSplit{v, p}}, Sorted: p.sorted}, nil
+	}
+	usage, exact := v.usage(p.ranges)
+	parts := []keyspace.Set{p.ranges}
+	var input mrengine.Input
+	if !plan.Resumable() {
+		var err error
+		if parts, err = v.parallelParts(p.ranges); err != nil {
+			return input, err
+		}
+		out.batch.Total = usage.Docs
+		input.Count, input.Progress = func() (int64, bool) { return usage.Docs, exact }, out.progress
+		input.Adjoins = func(i int) bool { return adjoin(parts[i-1], parts[i]) }
+	}
+	var source *columnSource
+	// Columns would gain little on few documents, a list of keys, or a stream of the keys in a range.
+	if usage.Docs >= int64(limits.docs/4) && len(p.ranges) <= len(v.chunks) && (p.bounds.Fields == 0 || !plan.Resumable()) {
+		if use, ok := plan.Columns(); ok {
+			source = &columnSource{v, v.columns.Scan(v.Id, use.Fields), use.Fetches, limits}
+			if source.hasColumnsAt(parts[len(parts)/2][0].Start) {
+				input.InColumns = usage.Docs
+			}
+		}
+	}
+	for _, ranges := range parts {
+		if split := (pathSplit{v, &path{ranges: ranges}}); source == nil {
+			input.Splits = append(input.Splits, split)
+		} else {
+			input.Splits = append(input.Splits, columnSplit{split, source})
+		}
+	}
+	return input, nil
+}
+
+// scansForwards reports whether p is a plain scan of its ranges.
+func (p *path) scansForwards() bool { return p.index == nil && p.key == nil && !p.sorted && !p.reverse }
+
+func adjoin(a, b keyspace.Set) bool { return bytes.Equal(a[len(a)-1].End, b[0].Start) }
 
 // A pathSplit is everything on a path, as one input split.
 type pathSplit struct {
@@ -46,17 +84,14 @@ func (s pathSplit) Scan(ctx context.Context, visit visitor) error {
 // splitBytes is about how much data one worker takes at a time.
 const splitBytes = 8 << 20
 
-// parallelInput makes the chunks of ranges the input splits. Small neighbours
+// parallelParts makes the chunks of ranges the input splits. Small neighbours
 // share a split and large chunks are cut further, so that the workers finish together.
-func (v *view) parallelInput(ranges keyspace.Set, out *batcher) (mrengine.Input, error) {
-	usage, exact := v.usage(ranges)
-	out.batch.Total = usage.Docs
-	input := mrengine.Input{Count: func() (int64, bool) { return usage.Docs, exact }, Progress: out.progress}
+func (v *view) parallelParts(ranges keyspace.Set) (parts []keyspace.Set, err error) {
 	var pending keyspace.Set
 	var size int64
 	flush := func() {
 		if len(pending) > 0 {
-			input.Splits = append(input.Splits, pathSplit{v, &path{ranges: keyspace.NewSet(pending...)}})
+			parts = append(parts, keyspace.NewSet(pending...))
 		}
 		pending, size = nil, 0
 	}
@@ -66,9 +101,8 @@ func (v *view) parallelInput(ranges keyspace.Set, out *batcher) (mrengine.Input,
 			part, bytes := r.Intersect(ch.keys), ch.state.Load().Usage.GetBytes()
 			if bytes > splitBytes && len(ranges) <= len(v.chunks) {
 				if cuts == nil {
-					var err error
 					if cuts, err = v.tableBoundaries(); err != nil {
-						return input, err
+						return nil, err
 					}
 				}
 				for _, cut := range within(cuts, part) {
@@ -82,7 +116,25 @@ func (v *view) parallelInput(ranges keyspace.Set, out *batcher) (mrengine.Input,
 		}
 	}
 	flush()
-	return input, nil
+	return v.keepingSegments(parts), nil
+}
+
+// keepingSegments moves the boundaries between parts out of segments that have columns.
+func (v *view) keepingSegments(parts []keyspace.Set) (kept []keyspace.Set) {
+	for _, part := range parts {
+		if last := len(kept) - 1; last >= 0 && adjoin(kept[last], part) {
+			if version, frame := v.cachedAt(part[0].Start); frame != nil {
+				before := &kept[last][len(kept[last])-1]
+				if bytes.Compare(version.Keys.Start, before.Start) <= 0 {
+					kept[last] = kept[last].Union(part)
+					continue
+				}
+				before.End, part[0].Start = version.Keys.Start, version.Keys.Start
+			}
+		}
+		kept = append(kept, part)
+	}
+	return kept
 }
 
 // tableBoundaries returns primary keys that divide the collection into pieces

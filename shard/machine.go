@@ -8,10 +8,12 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tranchedb/tranche/internal/dberr"
+	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/internal/member"
 	"github.com/tranchedb/tranche/internal/replica"
 	"github.com/tranchedb/tranche/internal/rpc"
@@ -32,6 +34,9 @@ type machine struct {
 	collections map[uint64]*collection
 	joined      *rpc.JoinRequest // nil until the shard is added to a cluster
 	changed     chan struct{}    // closed and replaced when collections change
+
+	// applied is a log index whose entry, like all before it, has been committed.
+	applied atomic.Uint64
 
 	sessions sessions
 	watchers watchers
@@ -94,7 +99,12 @@ func (m *machine) Load(db pebble.Reader) error {
 	if err != nil {
 		return err
 	}
-	m.publish(func() { m.collections, m.joined = collections, joined })
+	m.publish(func() {
+		for _, replaced := range m.collections {
+			replaced.segments.Retire()
+		}
+		m.collections, m.joined = collections, joined
+	})
 	return nil
 }
 
@@ -122,6 +132,7 @@ func (m *machine) Apply(e replica.Entry, _ pebble.Reader, b *pebble.Batch, commi
 	if err := entry.UnmarshalVTUnsafe(e.Data); err != nil {
 		panic(fmt.Errorf("log entry %d cannot be read: %w", e.Index, err))
 	}
+	defer m.applied.Store(e.Index)
 	a := application{machine: m, entry: e, batch: member.Batch{Batch: b}, commit: commit}
 	if a.before, _ = m.collection(entry.Collection); a.before == nil {
 		a.before, _ = newCollection(&stored.Collection{Id: entry.Collection}, nil, nil) // cannot fail without a definition
@@ -173,7 +184,7 @@ func (a application) replace(state *stored.Collection, chunks []*chunk) error {
 
 // store adds the collection's new state and chunks to the entry's batch.
 func (a application) store(state *stored.Collection, chunks []*chunk) (*collection, error) {
-	after, err := newCollection(state, chunks, a.before.schema)
+	after, err := newCollection(state, chunks, a.before)
 	if err != nil {
 		return nil, err
 	}
@@ -194,6 +205,13 @@ func (a application) store(state *stored.Collection, chunks []*chunk) (*collecti
 		a.batch.Remove(a.chunkKey(ch))
 	}
 	return after, nil
+}
+
+// removeDocuments deletes a range of the collection's documents. Nothing else
+// but write changes any, and both stamp segments before the entry is committed.
+func (a application) removeDocuments(r keyspace.Range) {
+	a.before.segments.StampRange(r, a.entry.Index)
+	a.batch.RemoveRange(a.before.documents.bounds(r))
 }
 
 func (a application) chunkKey(ch *chunk) []byte {

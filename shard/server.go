@@ -24,6 +24,7 @@ import (
 	"github.com/tranchedb/tranche/internal/script"
 	"github.com/tranchedb/tranche/internal/spill"
 	"github.com/tranchedb/tranche/mrengine"
+	"github.com/tranchedb/tranche/shard/internal/colcache"
 	"github.com/tranchedb/tranche/shard/internal/stored"
 )
 
@@ -31,7 +32,7 @@ import (
 type Config struct {
 	member.Config
 	Name string
-	// Memory is the budget in bytes for the cache, and for sorts and groups.
+	// Memory is the budget in bytes for the caches of blocks and columns, and for sorts and groups.
 	Memory int64
 	// Interpret switches the JavaScript compiler off.
 	Interpret bool
@@ -46,6 +47,7 @@ type Server struct {
 	latches *latches
 	scripts *script.Host
 	engine  *mrengine.Engine
+	columns *colcache.Cache
 	others  rpc.Shards
 	tapes   tapes
 
@@ -56,6 +58,7 @@ type Server struct {
 // Start opens a member's directory and serves it.
 func Start(c Config) (*Server, error) {
 	s := &Server{log: c.Log, machine: newMachine(), latches: newLatches(), tapes: tapes{byID: map[string]*mrengine.Tape{}}}
+	s.columns = colcache.New(c.Memory / 8)
 	cache := pebble.NewCache(c.Memory / 2)
 	defer cache.Unref()
 	storage := member.Storage{

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/internal/replica"
+	"github.com/tranchedb/tranche/shard/internal/colcache"
 )
 
 // A view is a collection's data and its ownership at one point of the log.
@@ -16,6 +17,8 @@ type view struct {
 	term        replica.Term
 	store       *replica.Store
 	snapshot    *pebble.Snapshot
+	applied     uint64 // the snapshot holds the log up to at least this index
+	columns     *colcache.Cache
 }
 
 // view returns a view that holds every write acknowledged before the call.
@@ -28,14 +31,20 @@ func (s *Server) view(ctx context.Context, id uint64) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.machine.mu.RLock()
-	v := &view{collection: s.machine.collections[id], term: term, store: store, snapshot: store.DB.NewSnapshot()}
-	s.machine.mu.RUnlock()
+	v := s.machine.view(id, store.DB)
+	v.term, v.store, v.columns = term, store, s.columns
 	if err := s.member.Confirm(ctx, term); err != nil {
 		v.close()
 		return nil, err
 	}
 	return v, nil
+}
+
+func (m *machine) view(id uint64, db *pebble.DB) *view {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	applied := m.applied.Load() // before the snapshot is taken
+	return &view{collection: m.collections[id], applied: applied, snapshot: db.NewSnapshot()}
 }
 
 // definedView is view for a collection that the shard must know.
