@@ -2,11 +2,14 @@ package integration
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
 	"testing"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/local"
@@ -16,6 +19,8 @@ import (
 const (
 	countingJob = `"map": "function () { emit(this.group, 1) }", "reduce": "function (k, v) { return Array.sum(v) }"`
 	endlessJob  = `"map": "function () { for (;;) {} }", "reduce": "function () {}"`
+	// stallingJob never gets past the last of 9,000 documents, so there is no hurry to see it part of the way.
+	stallingJob = `"map": "function () { while (this._id == 8999) {} emit(this._id, 1) }", "reduce": "function () {}"`
 )
 
 func (c *cluster) detach(job, out string) (id string) {
@@ -106,8 +111,7 @@ func TestAJobsProgressOnlyRises(t *testing.T) {
 	c := start(t, 1<<20)
 	c.spread("c", "k", 3000, 6000)
 	c.fill("c", 9000)
-	// The last document never ends, so there is no hurry to see the job part of the way.
-	id := c.detach(`"map": "function () { while (this._id == 8999) {} emit(this._id, 1) }", "reduce": "function () {}"`, `"n"`)
+	id := c.detach(stallingJob, `"n"`)
 	last, inCurrentOp := 0.0, true
 	c.await("the job is half done", func() bool {
 		now := c.job(id).Get("progress").Double()
@@ -125,6 +129,21 @@ func TestAJobsProgressOnlyRises(t *testing.T) {
 	c.equal("the results of a short job beside a long one", int64(short.Get("results").Doc().Len()), 10)
 	c.admin(`{"cancelJob": %q}`, id)
 	c.ends(id, fmt.Sprintf(`{"state": "cancelled", "progress": {"$gte": %v, "$lt": 1}}`, last))
+}
+
+func TestAnAggregateBecomesAJobInASlowGetMore(t *testing.T) {
+	t.Parallel()
+	c := start(t, 1<<20)
+	c.fill("c", 9000)
+	cursor, err := c.client.Database("test").RunCommandCursor(t.Context(), parse(`{"aggregate": "c", "cursor": {"batchSize": 1}, "comment": "late", "pipeline": [
+		{"$set": {"x": {"$function": {"body": "function (id) { while (id == 8999) {} }", "args": ["$_id"], "lang": "js"}}}}]}`))
+	must(t, err)
+	read := make(chan error, 1)
+	go func() { read <- cursor.All(t.Context(), new([]bson.Raw)) }()
+	id := c.awaitJob(`{"comment": "late", "ns": "test.c", "state": "running"}`).Get("_id").Str()
+	c.admin(`{"cancelJob": %q}`, id)
+	c.fails(<-read, 11601, "the job was cancelled")
+	c.ends(id, `{"state": "cancelled"}`)
 }
 
 func TestDetachedJobs(t *testing.T) {
@@ -153,7 +172,9 @@ func TestDetachedJobs(t *testing.T) {
 	attached := c.inBackground(ctx, `{"mapReduce": "c", %s, "out": "never", "tag": "attached"}`, endlessJob)
 	id := c.awaitJob(`{"tag": "attached"}`).Get("_id").Str()
 	hangUp()
-	<-attached
+	if err := <-attached; !errors.Is(err, context.Canceled) {
+		t.Errorf("the client that hung up got %v", err)
+	}
 	c.ends(id, `{"state": "cancelled", "error.errmsg": "the connection was closed"}`)
 	op := c.admin(`{"currentOp": 1, "jobId": %q}`, endless).Get("inprog").Doc().At(0)
 	c.admin(`{"killOp": 1, "op": %d}`, op.Doc().Get("opid").Int())
@@ -219,8 +240,13 @@ func TestAnyRouterSeesAndCancelsAJob(t *testing.T) {
 	other.admin(`{"cancelJob": %q}`, other.awaitJob(`{"command": "aggregate", "state": "running"}`).Get("_id").Str())
 	c.fails(<-slow, 11601, "the job was cancelled")
 
-	id = c.detach(endlessJob, `"n"`)
-	other.awaitJob(`{"_id": %q}`, id)
+	// A job goes on under a new config leader, which hears of it afresh.
+	id = c.detach(endlessJob, `{"merge": "n"}`)
+	before := other.awaitJob(`{"_id": %q, "elapsedMillis": {"$gt": 500}}`, id).Get("elapsedMillis").Int()
+	must(t, processes.Config[0].Kill())
+	must(t, processes.Config[0].Start())
+	other.awaitJob(`{"_id": %q, "state": "running", "elapsedMillis": {"$gt": %d}}`, id, before)
+
 	must(t, processes.Router[0].Kill())
 	other.ends(id, `{"state": "lost", "error.errmsg": {"$regex": "stopped reporting"}}`)
 }

@@ -10,9 +10,7 @@ import (
 
 // detach starts the operation's job apart from its client, and replies with the id.
 func (op *operation) detach(run func(*operation) error) error {
-	request := *op.request
-	request.Body = request.Body.Clone() // the connection reads on
-	background := op.connection.newOperation(&request, document.Build())
+	background := op.connection.newOperation(op.request, document.Build())
 	background.detached, background.timeLimit = true, op.timeLimit
 
 	// Planning finds the mistakes in a job while there is still a client to tell.
