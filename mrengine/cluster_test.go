@@ -119,6 +119,10 @@ func (c *cluster) inputs(docs []document.Doc) []Input {
 	for i := range c.splits {
 		lo, hi, in := i*len(docs)/c.splits, (i+1)*len(docs)/c.splits, &inputs[random.IntN(c.tasks)]
 		in.Splits = append(in.Splits, memorySplit{lo, docs[lo:hi]})
+		in.Adjoins = func(i int) bool {
+			before := in.Splits[i-1].(memorySplit)
+			return before.first+len(before.docs) == in.Splits[i].(memorySplit).first
+		}
 	}
 	return inputs
 }

@@ -30,16 +30,16 @@ type Segment struct {
 	Start   []byte
 	Rows    int
 	Columns []*columnar.Column
-	// Fetch visits the documents of some rows, which rise. It is needed only with ColumnUse.Fetches.
+	// Fetch visits the documents of some rows, which rise.
 	Fetch func(rows []uint16, visit func(key []byte, d document.Doc) error) error
 }
 
 // ColumnUse says how a task can use columns.
 type ColumnUse struct {
 	Fields []string
-	// Fetches says that the columns only choose which documents to read, so
-	// that documents at hand are better than columns.
-	Fetches bool
+	// Folds says that the task works on codes, which repays the making of columns
+	// at once. Any other task is better served by documents that are at hand.
+	Folds bool
 }
 
 // Columns returns how the shard part can use columns, or false if it cannot.
@@ -48,7 +48,7 @@ func (p *Plan) Columns() (ColumnUse, bool) {
 	if c == nil {
 		return ColumnUse{}, false
 	}
-	return ColumnUse{Fields: c.fields, Fetches: c.plan.shard.group == nil}, true
+	return ColumnUse{Fields: c.fields, Folds: c.folds()}, true
 }
 
 // A columnPlan is the shard part, taken apart for columns. The conditions of its
@@ -270,9 +270,10 @@ func verdictOf(ok bool) verdict {
 func (r *segmentReader) joining(next visitor) func(*Segment, []uint16) error {
 	joiner := columnar.NewJoiner(r.fields, r.positions(r.read))
 	return func(s *Segment, rows []uint16) error {
+		joiner.Use(s.Columns)
 		for some := range slices.Chunk(rows, docsPerCheck) {
 			for _, row := range some {
-				if err := next(s.Start, joiner.Doc(s.Columns, row)); err != nil {
+				if err := next(s.Start, joiner.Doc(row)); err != nil {
 					return err
 				}
 			}
@@ -301,13 +302,16 @@ func (r *segmentReader) fetching(next visitor, to sink) func(*Segment, []uint16)
 	by := r.newCombination(r.read)
 	var key []byte
 	return func(s *Segment, rows []uint16) error {
+		if best, ok := r.bestKey(key[:0], s); ok && !sorter.sorter.Wants(best) {
+			return nil
+		}
 		verdicts := r.forgetVerdicts(by.encode(s, rows))
 		r.selected = r.room(rows)[:0]
 		for _, row := range rows {
 			v := &verdicts[by.codes[row]]
 			if *v == untested {
 				var err error // which the document will raise again
-				key, err = sorter.key(key[:0], s.Start, by.doc(s, row))
+				key, err = sorter.key(key[:0], s.Start, by.Doc(row))
 				*v = verdictOf(err != nil || sorter.sorter.Wants(key))
 			}
 			if *v == passed {
@@ -318,24 +322,48 @@ func (r *segmentReader) fetching(next visitor, to sink) func(*Segment, []uint16)
 	}
 }
 
+// bestKey appends bytes that no sort key of a segment's rows comes before, if its columns tell.
+func (r *segmentReader) bestKey(dst []byte, s *Segment) ([]byte, bool) {
+	if r.plan.env.Collation != nil {
+		return nil, false
+	}
+	for _, field := range r.plan.Sort().Fields() {
+		i := slices.Index(r.fields, field.Path)
+		if i < 0 { // it is nested
+			return nil, false
+		}
+		least, greatest, ok := s.Columns[i].Range()
+		if !ok {
+			return nil, false
+		}
+		if field.Descending {
+			dst = document.AppendDescendingKey(dst, greatest, nil)
+		} else {
+			dst = document.AppendKey(dst, least, nil)
+		}
+	}
+	return append(dst, s.Start...), true
+}
+
 // A combination gives rows codes for some columns together: rows with one code
 // have the same values in all of them.
 type combination struct {
+	*columnar.Joiner
 	positions []int
-	joiner    *columnar.Joiner
 	codes     []uint16 // by row
 	mixed     []uint16
 }
 
 func (c *columnPlan) newCombination(fields fieldSet) combination {
 	positions := c.positions(fields)
-	return combination{positions: positions, joiner: columnar.NewJoiner(c.fields, positions)}
+	return combination{positions: positions, Joiner: columnar.NewJoiner(c.fields, positions)}
 }
 
 var sameCode = make([]uint16, columnar.MaxRows)
 
-// encode sets the codes of rows, and returns a number above all of them.
+// encode turns to a segment, sets the codes of rows, and returns a number above all of them.
 func (c *combination) encode(s *Segment, rows []uint16) (limit int) {
+	c.Use(s.Columns)
 	c.codes, limit = sameCode, 1
 	for _, i := range c.positions {
 		switch next := s.Columns[i]; {
@@ -354,6 +382,3 @@ func (c *combination) encode(s *Segment, rows []uint16) (limit int) {
 	}
 	return limit
 }
-
-// doc returns the document of a row's values, which is valid until the next call.
-func (c *combination) doc(s *Segment, row uint16) document.Doc { return c.joiner.Doc(s.Columns, row) }

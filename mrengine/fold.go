@@ -55,6 +55,8 @@ type operand struct {
 	cost  int // its size plus one; zero until it is known
 }
 
+func operandOf(v document.Value) operand { return operand{v, v.Size() + 1} }
+
 // mostRemembered bounds the states in routes, and the bytes of inputs.
 const mostRemembered = 1 << 18
 
@@ -103,6 +105,9 @@ func (c *columnPlan) newFolder(ctx context.Context, to sink) *folder {
 
 // folds reports whether nothing is random, and the steps leave the accumulators' fields alone.
 func (c *columnPlan) folds() bool {
+	if c.plan.shard.group == nil {
+		return false
+	}
 	var inputs fieldSet
 	switch r := c.plan.shard.group.reduction.(type) {
 	case keyed:
@@ -154,7 +159,16 @@ func (f *folder) fold(s *Segment, rows []uint16) error {
 	f.states, f.drains = f.states[:0], f.table.drains
 	for i := range f.inputs {
 		in := &f.inputs[i]
-		in.known = zeroed(in.known, in.encode(s, rows))
+		if in.known = zeroed(in.known, in.encode(s, rows)); in.plain && len(in.known) <= 8*len(rows) {
+			for code := range in.known {
+				in.known[code] = operandOf(s.Columns[in.positions[0]].Value(uint16(code)))
+			}
+		}
+	}
+	if f.plainID {
+		if err := f.findGroups(rows); err != nil {
+			return err
+		}
 	}
 	codes, width := f.key.codes, uint32(len(f.inputs))
 	for _, row := range rows {
@@ -179,28 +193,52 @@ func zeroed[T any](s []T, n int) []T {
 	return s
 }
 
+// findGroups records the routes of rows whose _id is a column's value. Apart
+// from the adding, the loop is short enough for the processor to wait for
+// several groups' memory at once.
+func (f *folder) findGroups(rows []uint16) error {
+	f.startSplit()
+	ids := f.segment.Columns[f.key.positions[0]]
+	for _, row := range rows {
+		code := ids.Codes[row]
+		if f.routes[code].count > 0 {
+			continue
+		}
+		states, err := f.table.find(nullIfMissing(ids.Value(code)))
+		if err != nil {
+			return err
+		}
+		f.routes[code] = route{uint32(len(f.states)), 2}
+		f.states = append(f.states, states...)
+		if f.table.allowance <= 0 || len(f.states) > mostRemembered {
+			break // evaluate finds the rest, and can spill
+		}
+	}
+	return nil
+}
+
+func (f *folder) startSplit() {
+	if !f.sink.inSplit {
+		f.sink.inSplit = true
+		f.table.startSplit(f.segment.Start, f.sink.ordered)
+	}
+}
+
 // evaluate adds a row to its groups, but for the first few, and records its route.
-func (f *folder) evaluate(row uint16, skip int) (err error) {
+func (f *folder) evaluate(row uint16, skip int) error {
 	if len(f.states) > mostRemembered {
 		f.forget()
 	}
 	f.row, f.skip = row, skip
-	from, drains, joined := len(f.states), f.drains, 1
-	if f.plainID {
-		c := f.segment.Columns[f.key.positions[0]]
-		err = f.join(nullIfMissing(c.Value(c.Codes[row])))
-	} else if err = f.derive(nil, f.key.doc(f.segment, row)); len(f.inputs) == 0 {
-		joined = 0 // there is nothing to add to them
-	} else {
-		joined = (len(f.states) - from) / len(f.inputs)
+	from, drains := len(f.states), f.drains
+	if err := f.derive(nil, f.key.Doc(row)); err != nil {
+		return err
 	}
 	if skip == 0 && drains == f.drains && len(f.states) <= mostRemembered {
+		joined := (len(f.states) - from) / max(1, len(f.inputs))
 		f.routes[f.key.codes[row]] = route{uint32(from), uint32(joined + 1)}
 	}
-	if err == nil && !f.plainID {
-		err = f.table.ctx.Err()
-	}
-	return err
+	return f.table.ctx.Err()
 }
 
 func (f *folder) join(id document.Value) error {
@@ -208,10 +246,7 @@ func (f *folder) join(id document.Value) error {
 		f.skip--
 		return nil
 	}
-	if !f.sink.inSplit {
-		f.sink.inSplit = true
-		f.table.startSplit(f.segment.Start, f.sink.ordered)
-	}
+	f.startSplit()
 	states, err := f.table.find(id)
 	if err != nil {
 		return err
@@ -263,22 +298,15 @@ func (f *folder) forget() {
 }
 
 // learn evaluates an input, and remembers it if there is room.
-func (f *folder) learn(in *input, row uint16) (o operand, err error) {
-	code := in.codes[row]
-	if in.plain {
-		o.value = f.segment.Columns[in.positions[0]].Value(code)
-	} else if o.value, err = in.Input(in.doc(f.segment, row)); err != nil {
-		return o, err
+func (f *folder) learn(in *input, row uint16) (operand, error) {
+	v, err := in.Input(in.Doc(row))
+	if err != nil {
+		return operand{}, err
 	}
-	if o.cost = o.value.Size() + 1; !in.plain {
-		start := len(f.values)
-		if start+o.cost > mostRemembered {
-			return o, f.table.ctx.Err()
-		}
-		f.values = o.value.AppendPayload(f.values)
-		o.value, _ = document.ReadPayload(o.value.Type(), f.values[start:])
-		err = f.table.ctx.Err()
+	if start := len(f.values); start+v.Size() <= mostRemembered {
+		f.values = v.AppendPayload(f.values)
+		v, _ = document.ReadPayload(v.Type(), f.values[start:])
+		in.known[in.codes[row]] = operandOf(v)
 	}
-	in.known[code] = o
-	return o, err
+	return operandOf(v), f.table.ctx.Err()
 }

@@ -155,9 +155,8 @@ func (t *table) insert(empty *slot, s slot, id document.Value) ([]accum.State, e
 }
 
 func (t *table) growSlots() {
-	const small = 1 << 16 // below this, rehashing costs more than room to spare does
 	old, factor := t.slots, 2
-	if len(old) < small && 4*slotSize*len(old) <= 4*t.step {
+	if slotSize*len(old) <= t.step { // while it is small, rehashing costs more than spare room does
 		factor = 4
 	}
 	t.slots = make([]slot, factor*len(old))

@@ -221,14 +221,18 @@ func (p *Plan) runBlocking(ctx context.Context, in Input, emit func(Row) error) 
 	}
 
 	var runs []Rows
+	drains := 0
 	for _, w := range workers {
 		if w.rows != nil {
 			runs = append(runs, w.rows)
 		}
+		if s, ok := w.sink.(*groupSink); ok {
+			drains += s.table.drains
+		}
 	}
 	merged := rows.Merge(runs)
 	defer merged.Close()
-	if p.shard.group != nil {
+	if drains > 1 { // the rows of one drain have nothing left to combine
 		return p.shard.group.emitPartials(ctx, merged, emit)
 	}
 	return rows.Each(ctx, rows.Slice(merged, 0, p.shard.limit), emit)
@@ -236,7 +240,7 @@ func (p *Plan) runBlocking(ctx context.Context, in Input, emit func(Row) error) 
 
 func (p *Plan) workersFor(in Input) int {
 	n := max(1, min(len(in.Splits), 1+cap(p.engine.helpers)))
-	if in.InColumns > 0 && p.shard.group != nil {
+	if in.InColumns > 0 {
 		// Folding fewer rows can take less time than merging another worker's groups.
 		const rowsPerWorker = 256 << 10
 		if c := p.planColumns(); c != nil && c.folds() {

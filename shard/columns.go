@@ -16,19 +16,14 @@ import (
 	"github.com/tranchedb/tranche/shard/internal/segment"
 )
 
-// segmentLimits bound what a scan makes one segment of.
-type segmentLimits struct{ docs, bytes int }
-
-var defaultSegment = segmentLimits{docs: columnar.MaxRows, bytes: 4 << 20}
-
 // A columnSource gives one task the columns of a view: from the cache where
 // they are of the view's version of a segment, and otherwise by decoding them
 // and offering them to the cache.
 type columnSource struct {
 	*view
-	scan    *colcache.Scan
-	fetches bool
-	limits  segmentLimits
+	scan  *colcache.Scan
+	folds bool // as in mrengine.ColumnUse
+	inputSizes
 }
 
 // A columnSplit is ranges of primary keys, as one input split.
@@ -70,6 +65,9 @@ func (s *columnSource) hasColumnsAt(key []byte) bool {
 	return frame != nil && s.scan.Get(version, columns) && !slices.Contains(columns, nil)
 }
 
+// shouldDecode spares a job that is run only once any cost of columns.
+func (s *columnSource) shouldDecode() bool { return (s.folds || s.scan.Repeats()) && s.scan.HasRoom() }
+
 // readSome reads the start of some keys, and returns how far it came.
 func (r columnReader) readSome(keys keyspace.Range) (end []byte, err error) {
 	version, frame := r.cachedAt(keys.Start)
@@ -84,7 +82,7 @@ func (r columnReader) readSome(keys keyspace.Range) (end []byte, err error) {
 		err = r.readDocuments(keys, r.visit)
 	case !slices.Contains(columns, nil):
 		err = r.yield(keys, frame, columns)
-	case r.scan.HasRoom():
+	case r.shouldDecode():
 		err = r.complete(version, frame, columns)
 	default:
 		err = r.readDocuments(keys, r.visit)
@@ -105,7 +103,7 @@ func (r columnReader) endOfUncached(keys keyspace.Range, end []byte) []byte {
 			return keys.End
 		}
 		next, frame := r.cachedAt(end)
-		if frame != nil && (frame.Rows >= r.limits.docs/4 || !keys.Covers(next.Keys)) {
+		if frame != nil && (frame.Rows >= r.segmentDocs/4 || !keys.Covers(next.Keys)) {
 			break
 		}
 		if end = next.Keys.End; frame != nil {
@@ -115,9 +113,9 @@ func (r columnReader) endOfUncached(keys keyspace.Range, end []byte) []byte {
 	return keys.Intersect(keyspace.Range{End: end}).End
 }
 
-// divide makes segments of keys that have no columns, while the cache has room for them.
+// divide makes segments of keys that have no columns, for as long as that is worthwhile.
 func (r columnReader) divide(keys keyspace.Range) error {
-	if !r.scan.HasRoom() {
+	if !r.shouldDecode() {
 		return r.readDocuments(keys, r.visit)
 	}
 	builder := columnar.NewBuilder(r.scan.Fields)
@@ -126,7 +124,7 @@ func (r columnReader) divide(keys keyspace.Range) error {
 	finish := func() error {
 		columns := builder.Finish()
 		// A narrow query is no reason to draw boundaries.
-		if !part.Equal(keys) || frame.Rows >= r.limits.docs/16 || size >= r.limits.bytes/16 || r.segments.At(part.Start).Keys.Equal(part) {
+		if !part.Equal(keys) || frame.Rows >= r.segmentDocs/16 || size >= r.segmentBytes/16 || r.segments.At(part.Start).Keys.Equal(part) {
 			part = keyspace.Range{Start: bytes.Clone(part.Start), End: bytes.Clone(part.End)}
 			if version := r.segments.Carve(part).Version(); version.In(r.applied) {
 				r.scan.Put(version, frame, columns)
@@ -135,20 +133,20 @@ func (r columnReader) divide(keys keyspace.Range) error {
 		return r.yieldDecoded(part, frame, columns)
 	}
 	err := r.readDocuments(keys, func(key []byte, d document.Doc) error {
-		if frame != nil && (frame.Rows == r.limits.docs || size >= r.limits.bytes) {
+		if frame != nil && (frame.Rows == r.segmentDocs || size >= r.segmentBytes) {
 			part.End = key
 			if err := finish(); err != nil {
 				return err
 			}
 			frame, size, part = &colcache.Frame{}, 0, keyspace.Range{Start: bytes.Clone(key), End: keys.End}
-			if !r.scan.HasRoom() {
+			if !r.shouldDecode() {
 				frame = nil
 			}
 		}
 		if frame != nil {
 			frame.Add(key)
 			builder.Add(d)
-			if size += len(d); !r.fetches {
+			if size += len(d); r.folds {
 				return nil
 			}
 		}
@@ -171,7 +169,7 @@ func (r columnReader) complete(version segment.Version, frame *colcache.Frame, c
 	builder := columnar.NewBuilder(lacking)
 	defer builder.Close()
 	err := r.readDocuments(version.Keys, func(key []byte, d document.Doc) error {
-		if builder.Add(d); r.fetches {
+		if builder.Add(d); !r.folds {
 			return r.visit(key, d)
 		}
 		return nil
@@ -188,7 +186,7 @@ func (r columnReader) complete(version segment.Version, frame *colcache.Frame, c
 
 // yieldDecoded yields new columns, unless the task has been given their documents instead.
 func (r columnReader) yieldDecoded(keys keyspace.Range, frame *colcache.Frame, columns []*columnar.Column) error {
-	if r.fetches {
+	if !r.folds {
 		return nil
 	}
 	return r.yield(keys, frame, columns)

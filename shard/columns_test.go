@@ -17,6 +17,7 @@ import (
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/keyspace"
+	"github.com/tranchedb/tranche/internal/replica"
 	"github.com/tranchedb/tranche/internal/script"
 	"github.com/tranchedb/tranche/internal/spill"
 	"github.com/tranchedb/tranche/mrengine"
@@ -36,7 +37,7 @@ type columnRig struct {
 	*rig
 	engine *mrengine.Engine
 	cache  *colcache.Cache
-	limits segmentLimits
+	sizes  inputSizes
 	// How many documents tasks were given as columns, and how many one by one.
 	asColumns, asDocuments atomic.Int64
 }
@@ -44,12 +45,12 @@ type columnRig struct {
 func newColumnRig(t *testing.T, cache int64, o mrengine.Options) *columnRig {
 	o.Scripts, o.Spill = script.NewHost(script.Options{}), spill.Dir(t.TempDir())
 	t.Cleanup(o.Scripts.Close)
-	return &columnRig{rig: newRig(t), engine: mrengine.New(o), cache: colcache.New(cache), limits: segmentLimits{docs: 32, bytes: 1 << 20}}
+	return &columnRig{rig: newRig(t), engine: mrengine.New(o), cache: colcache.New(cache), sizes: inputSizes{splitBytes: 4 << 10, segmentDocs: 32, segmentBytes: 3 << 10}}
 }
 
 func (r *columnRig) open() *view {
 	v := r.view(rigCollection, r.db)
-	v.columns = r.cache
+	v.store, v.columns = &replica.Store{DB: r.db}, r.cache
 	r.Cleanup(func() { _ = v.snapshot.Close() })
 	return v
 }
@@ -112,7 +113,7 @@ func (r *columnRig) answer(v *view, q mrengine.Query, ranges keyspace.Set, colum
 		input := mrengine.Input{Splits: []mrengine.Split{pathSplit{v, &path{ranges: keyspace.Set{keys}}}}}
 		if columns {
 			var err error
-			input, err = v.inputOf(p, &path{ranges: keyspace.Set{keys}}, newBatcher(nil, 0), r.limits)
+			input, err = v.inputOf(p, &path{ranges: keyspace.Set{keys}}, newBatcher(nil, 0), r.sizes)
 			r.ok(err)
 			input.Progress, input.Count = nil, nil // counts are of the present, and a view may be old
 			for i, s := range input.Splits {
@@ -260,6 +261,8 @@ func TestColumnsEqualDocuments(t *testing.T) {
 				switch n := random.IntN(100); {
 				case n < 25:
 					write(random.Int32N(ids), 1+random.Int32N(3))
+				case n > 92: // a new file, where the next splits will begin
+					r.ok(r.db.Flush())
 				case n == 25: // away, and back with other documents
 					r.ok(r.freeze(move + 1))
 					r.decide(move+1, catalog.Move_COMMITTED)
@@ -311,6 +314,9 @@ func (r *columnRig) decoded(field string) int64 {
 func TestAWriteCostsOnlyItsSegment(t *testing.T) {
 	r := newColumnRig(t, 1<<20, mrengine.Options{})
 	r.fill(320)
+	if r.decoded("a"); r.cache.Used() > 0 {
+		t.Fatal("a search that may never be repeated made columns")
+	}
 	if first, second := r.decoded("a"), r.decoded("a"); first != 320 || second != 0 {
 		t.Fatalf("two searches decoded %d and %d documents", first, second)
 	}
@@ -325,6 +331,7 @@ func TestALargeScanKeepsWhatFits(t *testing.T) {
 	r := newColumnRig(t, 64<<10, mrengine.Options{})
 	r.fill(docs)
 	r.decoded("a")
+	r.decoded("a")
 	missed := r.decoded("a")
 	if missed == docs || missed < docs/2 {
 		t.Fatalf("a repeated search decoded %d of %d documents", missed, docs)
@@ -337,5 +344,34 @@ func TestALargeScanKeepsWhatFits(t *testing.T) {
 	r.decoded("b")
 	if other := r.decoded("b"); other == docs {
 		t.Error("a new workload never got columns")
+	}
+}
+
+func TestColumnsDrawRandomNumbersForEachRow(t *testing.T) {
+	r := newColumnRig(t, 1<<20, mrengine.Options{})
+	r.fill(320)
+	for _, pipeline := range []string{
+		`{'$group': {'_id': {'$rand': {}}}}`,
+		`{'$set': {'x': {'$rand': {}}}}, {'$group': {'_id': '$x'}}`,
+		`{'$group': {'_id': '$a', 'x': {'$push': {'$rand': {}}}}}, {'$unwind': '$x'}, {'$group': {'_id': '$x'}}`,
+	} {
+		q := mrengine.Query{Pipeline: stages(pipeline + `, {'$count': 'n'}`)}
+		for range 3 {
+			r.compare(r.open(), q, keyspace.All())
+		}
+	}
+}
+
+func TestColumnsSurviveASpillWithinARow(t *testing.T) {
+	r := newColumnRig(t, 1<<20, mrengine.Options{Memory: 8 << 10})
+	var docs []document.Doc
+	for id := range int32(100) {
+		tags := stages(`1, 2, 3, 4, 5, 6, 7, 8, 9, ` + fmt.Sprint(id%2))
+		docs = append(docs, document.Build().Add("_id", document.Int32(id)).Add("tags", document.Array(tags)).Doc())
+	}
+	r.put(0, docs...)
+	r.compare(r.open(), mrengine.Query{Pipeline: stages(`{'$unwind': '$tags'}, {'$group': {'_id': '$tags', 'ids': {'$push': '$_id'}}}`)}, keyspace.All())
+	if n := r.asColumns.Load(); n != 100 {
+		t.Errorf("%d rows were read from columns", n)
 	}
 }

@@ -8,17 +8,24 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tranchedb/tranche/internal/catalog"
+	"github.com/tranchedb/tranche/internal/columnar"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/mrengine"
 )
 
-// input returns what a plan is to read of a path.
-func (v *view) input(plan *mrengine.Plan, p *path, out *batcher) (mrengine.Input, error) {
-	return v.inputOf(plan, p, out, defaultSegment)
+// inputSizes say how finely a task's input is divided.
+type inputSizes struct {
+	splitBytes                int64 // about how much one worker takes at a time
+	segmentDocs, segmentBytes int   // the most that a scan makes one segment of
 }
 
-func (v *view) inputOf(plan *mrengine.Plan, p *path, out *batcher, limits segmentLimits) (mrengine.Input, error) {
+// input returns what a plan is to read of a path.
+func (v *view) input(plan *mrengine.Plan, p *path, out *batcher) (mrengine.Input, error) {
+	return v.inputOf(plan, p, out, inputSizes{splitBytes: 8 << 20, segmentDocs: columnar.MaxRows, segmentBytes: 4 << 20})
+}
+
+func (v *view) inputOf(plan *mrengine.Plan, p *path, out *batcher, sizes inputSizes) (mrengine.Input, error) {
 	if !p.scansForwards() {
 		return mrengine.Input{Splits: []mrengine.Split{pathSplit{v, p}}, Sorted: p.sorted}, nil
 	}
@@ -27,7 +34,7 @@ func (v *view) inputOf(plan *mrengine.Plan, p *path, out *batcher, limits segmen
 	var input mrengine.Input
 	if !plan.Resumable() {
 		var err error
-		if parts, err = v.parallelParts(p.ranges); err != nil {
+		if parts, err = v.parallelParts(p.ranges, sizes.splitBytes); err != nil {
 			return input, err
 		}
 		out.batch.Total = usage.Docs
@@ -36,9 +43,9 @@ func (v *view) inputOf(plan *mrengine.Plan, p *path, out *batcher, limits segmen
 	}
 	var source *columnSource
 	// Columns would gain little on few documents, a list of keys, or a stream of the keys in a range.
-	if usage.Docs >= int64(limits.docs/4) && len(p.ranges) <= len(v.chunks) && (p.bounds.Fields == 0 || !plan.Resumable()) {
+	if usage.Docs >= int64(sizes.segmentDocs/4) && len(p.ranges) <= len(v.chunks) && (p.bounds.Fields == 0 || !plan.Resumable()) {
 		if use, ok := plan.Columns(); ok {
-			source = &columnSource{v, v.columns.Scan(v.Id, use.Fields), use.Fetches, limits}
+			source = &columnSource{v, v.columns.Scan(v.Id, use.Fields), use.Folds, sizes}
 			if source.hasColumnsAt(parts[len(parts)/2][0].Start) {
 				input.InColumns = usage.Docs
 			}
@@ -81,12 +88,9 @@ func (s pathSplit) Scan(ctx context.Context, visit visitor) error {
 	})
 }
 
-// splitBytes is about how much data one worker takes at a time.
-const splitBytes = 8 << 20
-
 // parallelParts makes the chunks of ranges the input splits. Small neighbours
 // share a split and large chunks are cut further, so that the workers finish together.
-func (v *view) parallelParts(ranges keyspace.Set) (parts []keyspace.Set, err error) {
+func (v *view) parallelParts(ranges keyspace.Set, splitBytes int64) (parts []keyspace.Set, err error) {
 	var pending keyspace.Set
 	var size int64
 	flush := func() {

@@ -39,7 +39,7 @@ func (b *Builder) Finish() []*Column {
 	columns := make([]*Column, len(b.coders))
 	for i, c := range b.coders {
 		data := append(make([]byte, 0, len(c.data)+padding), c.data...)
-		columns[i] = &Column{Codes: slices.Clone(c.Codes), data: data, offsets: slices.Clone(c.offsets)}
+		columns[i] = &Column{Codes: slices.Clone(c.Codes), data: data, offsets: slices.Clone(c.offsets), widest: c.widest}
 		c.reset()
 	}
 	return columns
@@ -82,7 +82,7 @@ func Mix(word uint64) uint64 {
 func (c *coder) reset() {
 	if len(c.Codes) > 0 {
 		clear(c.slots[:])
-		c.Codes, c.data, c.offsets = c.Codes[:0], c.data[:0], c.offsets[:1]
+		c.Codes, c.data, c.offsets, c.widest = c.Codes[:0], c.data[:0], c.offsets[:1], 0
 	}
 }
 
@@ -99,6 +99,7 @@ func (c *coder) code(v document.Value) uint16 {
 			code := uint16(c.Distinct())
 			*slot, c.words[code], c.tags[code] = code+1, word, tag
 			c.data = v.AppendPayload(append(c.data, byte(v.Type())))
+			c.widest = max(c.widest, len(c.data)-int(c.offsets[code]))
 			c.offsets = append(c.offsets, uint32(len(c.data)))
 			return code
 		}

@@ -6,8 +6,6 @@
 package columnar
 
 import (
-	"encoding/binary"
-	"slices"
 	"sync"
 	"unsafe"
 
@@ -24,6 +22,7 @@ type Column struct {
 	// data has each value's type and payload, from its offset to the next, and then padding.
 	data    []byte
 	offsets []uint32
+	widest  int // the most bytes that a value takes in data
 
 	measure  sync.Once
 	min, max document.Value
@@ -72,58 +71,4 @@ func (c *Column) Range() (least, greatest document.Value, ok bool) {
 		c.ranged = true
 	})
 	return c.min, c.max, c.ranged
-}
-
-// A Joiner puts some columns of a row together again, as a document with just those fields.
-type Joiner struct {
-	fields []joined
-	buf    []byte
-}
-
-type joined struct {
-	column int
-	name   []byte // with its NUL, and padding as spare capacity
-}
-
-// NewJoiner returns a joiner of the columns at the given positions among those called names.
-func NewJoiner(names []string, positions []int) *Joiner {
-	j := &Joiner{buf: make([]byte, 256)}
-	for _, i := range positions {
-		j.fields = append(j.fields, joined{i, slices.Grow([]byte(names[i]+"\x00"), padding)})
-	}
-	return j
-}
-
-// Doc returns the document of a row, which is valid until the next call.
-func (j *Joiner) Doc(columns []*Column, row uint16) document.Doc {
-	buf, n := j.buf, 4
-	for i := range j.fields {
-		f := &j.fields[i]
-		c := columns[f.column]
-		code := int(c.Codes[row])
-		stored := c.data[c.offsets[code]:c.offsets[code+1]]
-		if document.Type(stored[0]) == document.TypeMissing {
-			continue
-		}
-		if need := n + len(f.name) + len(stored) + padding; need > len(buf) {
-			buf = append(buf, make([]byte, need)...)
-			j.buf = buf
-		}
-		buf[n] = stored[0]
-		n = put(buf, put(buf, n+1, f.name), stored[1:])
-	}
-	buf[n] = 0
-	binary.LittleEndian.PutUint32(buf, uint32(n+1))
-	return buf[:n+1]
-}
-
-// put copies src to dst[at:], and returns where it ends. Both have padding to spare.
-func put(dst []byte, at int, src []byte) int {
-	if len(src) <= padding {
-		block := [padding]byte(src[:padding])
-		*(*[padding]byte)(dst[at:]) = block
-	} else {
-		copy(dst[at:], src)
-	}
-	return at + len(src)
 }

@@ -128,7 +128,20 @@ func within(n node) node {
 		return negation{within(n.of)}
 	default:
 		inner := *n.(*condition)
-		inner.path.names = inner.path.names[1:] // never nil, so an array is still entered
+		inner.path.names = inner.path.names[1:]
+		if len(inner.path.names) == 0 {
+			return onValue{&inner}
+		}
 		return &inner
 	}
+}
+
+// onValue is a condition whose path ends at its subject, so that only an array needs following.
+type onValue struct{ *condition }
+
+func (c onValue) match(subject document.Value, r *run) bool {
+	if subject.Type() != document.TypeArray {
+		return c.test.passes(subject, r)
+	}
+	return c.reach(subject, nil, r)
 }

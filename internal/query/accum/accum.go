@@ -29,9 +29,9 @@ var accumulators = map[string]struct {
 	compile compiler
 	ordered bool
 }{
-	"$sum":          {compile: plain(monoid.Sum)},
+	"$sum":          {compile: inBulk(monoid.Sums)},
 	"$count":        {compile: compileCount},
-	"$avg":          {compile: plain(monoid.Average)},
+	"$avg":          {compile: inBulk(monoid.Averages)},
 	"$stdDevPop":    {compile: plain(monoid.PopulationDeviation)},
 	"$stdDevSamp":   {compile: plain(monoid.SampleDeviation)},
 	"$min":          {compile: collated(monoid.Min)},
@@ -109,6 +109,12 @@ func plain(empty func() monoid.Reusable) compiler {
 	return collated(func(document.Collation) monoid.Reusable { return empty() })
 }
 
+func inBulk(maker func() func() monoid.Reusable) compiler {
+	return func(name string, operand document.Value, env *expr.Env) (*Accumulator, error) {
+		return plain(maker())(name, operand, env)
+	}
+}
+
 func setUnion(c document.Collation) monoid.Reusable {
 	return monoid.Flatten("$setUnion", monoid.Set(c))
 }
@@ -119,7 +125,7 @@ func compileCount(name string, operand document.Value, env *expr.Env) (*Accumula
 	if operand.Type() != document.TypeObject || !operand.Doc().IsEmpty() {
 		return nil, dberr.New(dberr.TypeMismatch, "$count takes no arguments: write {$count: {}}")
 	}
-	return plain(monoid.Sum)(name, document.Int32(1), env)
+	return inBulk(monoid.Sums)(name, document.Int32(1), env)
 }
 
 func refuse(name string, _ document.Value, _ *expr.Env) (*Accumulator, error) {

@@ -45,7 +45,9 @@ func (s *Sum) Add(v document.Value) bool {
 	default:
 		return false
 	}
-	s.widest = Wider(s.widest, v.Type())
+	if s.widest != v.Type() {
+		s.widest = Wider(s.widest, v.Type())
+	}
 	return true
 }
 
@@ -55,11 +57,14 @@ func (s *Sum) addInteger(high int64, low uint64) {
 	s.high += high + int64(carry)
 }
 
-// Partial returns the whole state of s, for Merge. A total of integers, the
-// common case, is just that integer.
+// Partial returns the whole state of s, for Merge. A total that one number
+// holds exactly, the common case, is just that number.
 func (s *Sum) Partial() document.Value {
 	if total, ok := s.integer(); ok {
 		return total
+	}
+	if s.widest == document.TypeDouble && s.high == 0 && s.low == 0 && s.doubles.lost == 0 {
+		return document.Double(s.doubles.sum)
 	}
 	decimal := document.Null
 	if s.decimal != nil {
@@ -74,12 +79,16 @@ func (s *Sum) Merge(partial document.Value) {
 	if s.Add(partial) {
 		return
 	}
-	parts := partial.Doc()
-	s.widest = Wider(s.widest, document.Type(parts.At(0).Int()))
-	s.addInteger(parts.At(1).Int(), uint64(parts.At(2).Int()))
-	s.doubles.add(parts.At(3).Double())
-	s.doubles.add(parts.At(4).Double())
-	s.Add(parts.At(5))
+	var parts [6]document.Value
+	fields := partial.Doc().Fields()
+	for i := range parts {
+		_, parts[i], _ = fields.Next()
+	}
+	s.widest = Wider(s.widest, document.Type(parts[0].Int()))
+	s.addInteger(parts[1].Int(), uint64(parts[2].Int()))
+	s.doubles.add(parts[3].Double())
+	s.doubles.add(parts[4].Double())
+	s.Add(parts[5])
 }
 
 // integer returns the total if it has the very type of its widest term.

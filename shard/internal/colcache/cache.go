@@ -114,6 +114,9 @@ func (c *Cache) Scan(collection uint64, fields []string) *Scan {
 	return s
 }
 
+// Repeats reports whether earlier scans have asked for all of the fields.
+func (s *Scan) Repeats() bool { return s.last > 0 }
+
 // Get sets columns to those of v, with nil for any that the cache lacks. It
 // returns false if one of them has proved not worth keeping.
 func (s *Scan) Get(v segment.Version, columns []*columnar.Column) (worthwhile bool) {

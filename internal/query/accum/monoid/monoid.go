@@ -31,6 +31,24 @@ type Reusable interface {
 	Reset()
 }
 
+// slab returns a maker of zero states that allocates several at a time.
+func slab[T any, P interface {
+	*T
+	Reusable
+}]() func() Reusable {
+	const most = 128
+	var free []T
+	size := 1
+	return func() Reusable {
+		if len(free) == 0 {
+			free, size = make([]T, size), min(2*size, most)
+		}
+		s := &free[0]
+		free = free[1:]
+		return P(s)
+	}
+}
+
 // MaxSize bounds the bytes that one state gathers.
 const MaxSize = 100 << 20
 

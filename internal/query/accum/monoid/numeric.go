@@ -13,6 +13,9 @@ type sum struct{ total number.Sum }
 // Sum adds up numbers and ignores other values.
 func Sum() Reusable { return &sum{} }
 
+// Sums returns a Sum for one goroutine that makes many.
+func Sums() func() Reusable { return slab[sum]() }
+
 func (s *sum) Add(v document.Value) error {
 	s.total.Add(v)
 	return nil
@@ -35,6 +38,9 @@ type average struct {
 
 // Average takes the mean of numbers and ignores other values.
 func Average() Reusable { return &average{} }
+
+// Averages returns an Average for one goroutine that makes many.
+func Averages() func() Reusable { return slab[average]() }
 
 func (a *average) Add(v document.Value) error {
 	if a.total.Add(v) {
