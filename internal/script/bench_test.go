@@ -40,8 +40,8 @@ func TestTypicalMapsDoNotAllocate(t *testing.T) {
 				t.Fatal(err)
 			}
 		})
-		if allocations > 0 || m.Interpreted() > 0 {
-			t.Errorf("%s: %v allocations a call, %d calls interpreted", name, allocations, m.Interpreted())
+		if allocations > 0 || m.interpreted > 0 {
+			t.Errorf("%s: %v allocations a call, %d calls interpreted", name, allocations, m.interpreted)
 		}
 	}
 }

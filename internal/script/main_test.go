@@ -57,13 +57,13 @@ func emits(ctx context.Context, p *Program, input []document.Doc) (lines []strin
 	defer m.Close()
 	for _, d := range input {
 		if err := m.Map(d); err != nil {
-			return nil, m.Interpreted(), err
+			return nil, m.interpreted, err
 		}
 	}
 	if err := m.Flush(); err != nil {
-		return nil, m.Interpreted(), err
+		return nil, m.interpreted, err
 	}
-	return lines, m.Interpreted(), nil
+	return lines, m.interpreted, nil
 }
 
 // run returns a job's results as "key value; ...", in the order in which the keys were first emitted.

@@ -2,6 +2,7 @@ package script
 
 import (
 	"context"
+	"slices"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/compile"
@@ -27,7 +28,7 @@ type tiers struct {
 	compiled    bool // there is compiled code, and the interpreter holds no state that it lacks
 	detour      int  // calls still to be sent along
 	nextDetour  int
-	interpreted int64
+	interpreted int64 // calls given to the interpreter
 }
 
 func (t *tiers) tryCompiled() bool { return t.compiled && t.detour == 0 }
@@ -56,9 +57,6 @@ func (t *tiers) interpret(a, b document.Value) error {
 // Flush delivers the results of all calls so far.
 func (t *tiers) Flush() error { return t.session.Flush() }
 
-// Interpreted counts the calls that were given to the interpreter.
-func (t *tiers) Interpreted() int64 { return t.interpreted }
-
 // Close frees the interpreter. Results that were not flushed are dropped.
 func (t *tiers) Close() { t.session.Close() }
 
@@ -73,13 +71,15 @@ func (p *Program) machine(ctx context.Context, phase lang.Phase) *compile.Machin
 // Mapper runs map for one goroutine.
 type Mapper struct {
 	tiers
+	program *Program
 	machine *compile.Machine
 	emit    func(key, value document.Value) error
+	cut     document.Builder
 }
 
 // NewMapper returns a mapper. What it gives to emit is valid during that call.
 func (p *Program) NewMapper(ctx context.Context, emit func(key, value document.Value) error) (*Mapper, error) {
-	m := &Mapper{machine: p.machine(ctx, lang.Map), emit: emit}
+	m := &Mapper{program: p, machine: p.machine(ctx, lang.Map), emit: emit}
 	m.session = p.host.pool.Open(ctx, interp.Spec{Phase: lang.Map, Source: p.job.Map, Scope: p.job.Scope}, emit)
 	m.compiled = m.machine != nil
 	return m, ctx.Err()
@@ -98,7 +98,21 @@ func (m *Mapper) Map(d document.Doc) error {
 		}
 		m.gaveUp(compile.Stateful(m.machine))
 	}
-	return m.interpret(document.Object(d), document.Missing)
+	return m.interpret(m.observable(d), d.Get("_id"))
+}
+
+// observable returns the part of d that is worth sending to the interpreter.
+func (m *Mapper) observable(d document.Doc) document.Value {
+	if !m.program.readsKnown {
+		return document.Object(d)
+	}
+	m.cut.Reset()
+	for name, v := range d.All() {
+		if _, read := slices.BinarySearch(m.program.reads, name); read {
+			m.cut.Add(name, v)
+		}
+	}
+	return m.cut.Value()
 }
 
 // Reducer runs reduce and finalize for one goroutine.

@@ -287,3 +287,23 @@ func TestFunction(t *testing.T) {
 		wantError(t, err, dberr.JSInterpreterFailure, "line 1 on the document with _id 9")
 	})
 }
+
+func TestHelpersBelongToTheirCall(t *testing.T) {
+	h := newHost(t, Options{Interpret: true})
+	for body, want := range map[string]string{
+		`function f(d) { return d._id; } function* g(d) { yield f(d); } emit(0, ...g(this));`: "1,2,3",
+		`function f() { return n; } var n = this._id; emit(0, f());`:                          "1,2,3",
+		`var n = this._id; function f(m = n) { var n; return m; } emit(0, f());`:              "1,2,3",
+		`function f() { return g(); } function g() { return n; } let n = 7; emit(0, f());`:    "7,7,7",
+		`function f() { return f.n = (f.n || 0) + 1; } emit(0, f());`:                         "1,1,1",
+		`function f() { return arguments.callee.n = -~arguments.callee.n; } emit(0, f());`:    "1,1,1",
+		`"use strict"; function f() { return typeof this; } emit(0, f().length);`:             "9,9,9",
+		`function f() { const e = emit; emit = (k, v) => e(k, v + 1); } f(); emit(0, 0);`:     "1,2,3",
+		`async function f(n) { emit(0, await n); } f(this._id); emit(0, 0);`:                  "0,1,0,2,0,3",
+	} {
+		got, err := run(t.Context(), h, Job{Map: "function() { " + body + " }", Reduce: `(k, vs) => vs.join()`}, numbered)
+		if got != `0.0 "`+want+`"` || err != nil {
+			t.Errorf("%s: got %s, %v; want %s", body, got, err, want)
+		}
+	}
+}

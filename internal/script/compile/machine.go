@@ -229,7 +229,11 @@ func (m *Machine) poll() {
 	if !m.timing {
 		m.timing, m.started = true, time.Now()
 	} else if time.Since(m.started) > m.limits.Time {
-		panic(stopped{lang.Failure(dberr.JSInterpreterFailure, m.code.script.Phase, 0, m.subject, m.limits.Overdue())})
+		phase, subject := m.code.script.Phase, m.subject
+		if !phase.TakesKey() {
+			subject = lang.ID(subject)
+		}
+		panic(stopped{lang.Failure(dberr.JSInterpreterFailure, phase, 0, subject, m.limits.Overdue())})
 	}
 }
 

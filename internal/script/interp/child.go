@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	goruntime "runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"strconv"
@@ -45,7 +46,10 @@ func ServeIfChild() {
 	time.Local = time.UTC
 	debug.SetMaxStack(maxGoStack)
 	debug.SetMemoryLimit(memory * 3 / 4)
-	debug.SetGCPercent(400)
+	// Calls make garbage and keep nothing, so the collector need not run before there are 32 MiB.
+	debug.SetGCPercent(800)
+	// The server has a child for each core that it wants to use.
+	goruntime.GOMAXPROCS(1)
 	limitMemory(memory)
 
 	c := &child{limits: lang.Limits{Memory: memory, Time: limit}, out: os.Stdout}

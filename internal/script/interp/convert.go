@@ -43,7 +43,7 @@ func (r *runtime) decode(v document.Value) goja.Value {
 	case document.TypeObject:
 		return r.vm.NewDynamicObject(&stored{r: r, raw: v.Doc()})
 	case document.TypeArray:
-		items := make([]any, 0, v.Doc().Len())
+		items := make([]any, 0, 16) // on the stack
 		for item := range v.Doc().Values() {
 			items = append(items, r.decode(item))
 		}
@@ -62,11 +62,19 @@ func (r *runtime) decode(v document.Value) goja.Value {
 	return r.box(v)
 }
 
-// export returns the BSON for a whole key or value.
+// export returns the BSON for a whole key or value. It is valid until the
+// runtime's exported bytes are cut back.
 func (r *runtime) export(v goja.Value) document.Value { return r.encode(v, false) }
 
-// exportResult is export, except that an object that the script built has its _id first.
-func (r *runtime) exportResult(v goja.Value) document.Value { return r.encode(v, true) }
+// exportResult is export, except that an object that the script built has its
+// _id first, and the result stays valid.
+func (r *runtime) exportResult(v goja.Value) document.Value {
+	defer r.release(len(r.exported))
+	return r.encode(v, true).Clone()
+}
+
+// release ends the life of what was exported after the first n bytes.
+func (r *runtime) release(n int) { r.exported = r.exported[:n] }
 
 func (r *runtime) encode(v goja.Value, idFirst bool) document.Value {
 	leaf, container := r.leaf(v, document.TypeMissing)
@@ -77,18 +85,21 @@ func (r *runtime) encode(v goja.Value, idFirst bool) document.Value {
 		}
 		return leaf
 	}
-	b := document.Build()
+	var b *document.Builder
 	if last := len(r.builders) - 1; last >= 0 {
 		b, r.builders = r.builders[last], r.builders[:last]
-	}
-	if container.ClassName() == "Array" {
-		b.ResetArray()
 	} else {
-		b.Reset()
+		b = document.Build()
+	}
+	wrap := document.Object
+	if b.Reset(); container.ClassName() == "Array" {
+		wrap = document.Array
+		b.ResetArray()
 	}
 	r.fill(b, container, 1, idFirst)
-	r.builders = append(r.builders, b)
-	return b.Value().Clone()
+	start := len(r.exported)
+	r.builders, r.exported = append(r.builders, b), append(r.exported, b.Doc()...)
+	return wrap(r.exported[start:])
 }
 
 func (r *runtime) checkSize(size int) {

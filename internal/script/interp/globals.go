@@ -107,9 +107,11 @@ func (r *runtime) installGlobals() {
 		return r.vm.ToValue(lang.Log10(call.Argument(0).ToFloat()))
 	}))
 	check(host.Set("size", func(call goja.FunctionCall) goja.Value {
+		defer r.release(len(r.exported))
 		return r.vm.ToValue(r.export(call.Argument(0)).Size())
 	}))
 	check(host.Set("compare", func(call goja.FunctionCall) goja.Value {
+		defer r.release(len(r.exported))
 		return r.vm.ToValue(document.Compare(r.export(call.Argument(0)), r.export(call.Argument(1)), nil))
 	}))
 	install, _ := goja.AssertFunction(must(r.vm.RunProgram(prelude())))

@@ -7,9 +7,11 @@
 package interp
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/lang"
@@ -66,7 +68,7 @@ func cutPair(pairs []byte) (a, b document.Value, rest []byte) {
 
 // Spec says what a session runs. The phase decides what its pairs are:
 //
-//	Map       (document, missing) gives a (key, value) for each emit
+//	Map       (document, its _id) gives a (key, value) for each emit
 //	Reduce    (key, values)       gives (key, reduced and finalized value)
 //	Function  (this, arguments)   gives (missing, result)
 type Spec struct {
@@ -74,6 +76,11 @@ type Spec struct {
 	Source   string
 	Finalize string
 	Scope    document.Doc
+}
+
+// mentions reports whether any of the session's code may contain word.
+func (s Spec) mentions(word string) bool {
+	return strings.Contains(s.Source, word) || strings.Contains(s.Finalize, word) || bytes.Contains(s.Scope, []byte(word))
 }
 
 func (s Spec) frame() []byte {

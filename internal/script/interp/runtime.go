@@ -1,6 +1,7 @@
 package interp
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -26,8 +27,9 @@ type runtime struct {
 	child *child
 	phase lang.Phase
 
-	entry, finalize goja.Callable
+	entry, finalize callable
 	takesDocument   bool
+	promises        bool // the scripts may leave work for after they return
 
 	// Taken before any script runs, since scripts may replace globals.
 	date, regExp, errorType *goja.Object
@@ -39,19 +41,24 @@ type runtime struct {
 
 	// builders is a free list: a getter may emit while a value is being encoded.
 	builders []*document.Builder
+	exported []byte
 }
 
-func load(phase lang.Phase, source string) (*lang.Script, *goja.Program, error) {
+// A callable panics with whatever its function throws.
+type callable = func(goja.FunctionCall) goja.Value
+
+func load(phase lang.Phase, source string, fixedGlobals ...string) (*lang.Script, *goja.Program, error) {
 	script, err := lang.Parse(phase, source)
 	if err != nil {
 		return nil, nil, err
 	}
+	script.Hoist(fixedGlobals...)
 	program, err := script.Bytecode()
 	return script, program, err
 }
 
 func newRuntime(spec Spec, c *child) (*runtime, error) {
-	r := &runtime{vm: goja.New(), child: c, phase: spec.Phase}
+	r := &runtime{vm: goja.New(), child: c, phase: spec.Phase, promises: spec.mentions("async") || spec.mentions("Promise")}
 	// Without this, eval would read any file that a comment names.
 	r.vm.SetParserOptions(parser.WithDisableSourceMaps)
 	r.vm.SetMaxCallStackSize(maxCallDepth)
@@ -60,7 +67,11 @@ func newRuntime(spec Spec, c *child) (*runtime, error) {
 		for name, v := range spec.Scope.All() {
 			check(r.vm.Set(name, r.decode(v)))
 		}
-		r.entry = r.callable(spec.Phase, spec.Source)
+		var fixed []string
+		if spec.Phase == lang.Map && !bytes.Contains(spec.Scope, []byte("emit")) {
+			fixed = []string{"emit"}
+		}
+		r.entry = r.callable(spec.Phase, spec.Source, fixed...)
 		if spec.Finalize != "" {
 			r.finalize = r.callable(lang.Finalize, spec.Finalize)
 		}
@@ -68,8 +79,8 @@ func newRuntime(spec Spec, c *child) (*runtime, error) {
 }
 
 // function evaluates source.
-func (r *runtime) function(phase lang.Phase, source string) goja.Value {
-	script, program, err := load(phase, source)
+func (r *runtime) function(phase lang.Phase, source string, fixedGlobals ...string) goja.Value {
+	script, program, err := load(phase, source, fixedGlobals...)
 	check(err)
 	r.takesDocument = r.takesDocument || script.TakesDocument
 	f := must(r.vm.RunProgram(program))
@@ -80,45 +91,51 @@ func (r *runtime) function(phase lang.Phase, source string) goja.Value {
 	return f
 }
 
-func (r *runtime) callable(phase lang.Phase, source string) goja.Callable {
-	f, ok := goja.AssertFunction(r.function(phase, source))
+func (r *runtime) callable(phase lang.Phase, source string, fixedGlobals ...string) callable {
+	function := r.function(phase, source, fixedGlobals...)
+	settling, ok := goja.AssertFunction(function)
 	if !ok {
 		r.throw(dberr.JSInterpreterFailure, "%s is not a function", phase)
 	}
-	return f
+	// goja's usual way to call settles promises, but also frees the stack that the next call needs.
+	if plain, ok := function.Export().(callable); ok && !r.promises {
+		return plain
+	}
+	return func(call goja.FunctionCall) goja.Value { return must(settling(call.This, call.Arguments...)) }
 }
 
 // call runs the session's script on one pair.
 func (r *runtime) call(a, b document.Value) error {
 	switch r.phase {
 	case lang.Map:
-		return r.guard(lang.Map, a, func() {
-			if this := r.decode(a); r.takesDocument {
-				must(r.entry(this, this))
-			} else {
-				must(r.entry(this))
+		return r.guard(lang.Map, b, func() {
+			call := goja.FunctionCall{This: r.decode(a)}
+			if r.takesDocument {
+				call.Arguments = []goja.Value{call.This}
 			}
+			r.entry(call)
 		})
 	case lang.Reduce:
 		return r.reduce(a, b)
 	default:
-		return r.guard(lang.Function, a, func() {
-			this := r.decode(a)
+		return r.guard(lang.Function, lang.ID(a), func() {
+			call := goja.FunctionCall{This: r.decode(a)}
 			if !a.IsMissing() {
-				check(r.vm.Set("obj", this))
+				check(r.vm.Set("obj", call.This))
 			}
-			var args []goja.Value
 			for arg := range b.Doc().Values() {
-				args = append(args, r.decode(arg))
+				call.Arguments = append(call.Arguments, r.decode(arg))
 			}
-			r.child.result(document.Missing, r.exportResult(must(r.entry(this, args...))))
+			r.child.result(document.Missing, r.exportResult(r.entry(call)))
 		})
 	}
 }
 
 func (r *runtime) reduce(key, value document.Value) error {
-	step := func(phase lang.Phase, f goja.Callable) error {
-		return r.guard(phase, key, func() { value = r.exportResult(must(f(goja.Undefined(), r.decode(key), r.decode(value)))) })
+	step := func(phase lang.Phase, f callable) error {
+		return r.guard(phase, key, func() {
+			value = r.exportResult(f(goja.FunctionCall{This: goja.Undefined(), Arguments: []goja.Value{r.decode(key), r.decode(value)}}))
+		})
 	}
 	err := step(lang.Reduce, r.entry)
 	if err == nil && r.finalize != nil {
@@ -137,6 +154,7 @@ func (r *runtime) emit(call goja.FunctionCall) goja.Value {
 	if len(call.Arguments) != 2 {
 		r.throw(codeEmitArguments, "emit takes 2 arguments, a key and a value, not %d", len(call.Arguments))
 	}
+	defer r.release(len(r.exported))
 	r.child.result(r.export(call.Arguments[0]), r.export(call.Arguments[1]))
 	return goja.Undefined()
 }

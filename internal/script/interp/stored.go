@@ -9,19 +9,24 @@ import (
 	"github.com/tranchedb/tranche/internal/script/lang"
 )
 
-// lazyReads is how many fields are searched for in the BSON before a
-// document is indexed, which keeps a walk over a wide one linear.
-const lazyReads = 12
+const (
+	// lazyReads is how many fields are searched for in the BSON before a
+	// document is indexed, which keeps a walk over a wide one linear.
+	lazyReads = 24
+	// cheapSize is the size of the largest string that costs less to decode again than to remember.
+	cheapSize = 64
+)
 
 // stored is a document that came from BSON. It decodes a field when a script
 // first reads it, and remembers the order and types that it came with.
 type stored struct {
 	r   *runtime
 	raw document.Doc
-	// fields has the fields read so far, or once index is set all of them:
+	// fields has the fields remembered so far, or once index is set all of them:
 	// first those of raw, in its order, then those that the script added.
 	fields   []field
 	index    map[string]int
+	reads    int
 	original int // how many of the indexed fields raw has
 }
 
@@ -54,46 +59,54 @@ func (s *stored) add(f field) {
 	s.fields = append(s.fields, f)
 }
 
-// find returns the field called name, or nil.
-func (s *stored) find(name string) *field {
-	if len(s.fields) >= lazyReads {
+// find returns the field called name if it is remembered, or else its BSON, which may be missing.
+func (s *stored) find(name string) (*field, document.Value) {
+	if s.reads++; s.reads > lazyReads {
 		s.expand()
 	}
 	if s.index != nil {
 		if i, ok := s.index[name]; ok && !s.fields[i].deleted {
-			return &s.fields[i]
+			return &s.fields[i], document.Missing
 		}
-		return nil
+		return nil, document.Missing
 	}
 	for i := range s.fields {
 		if s.fields[i].name == name {
-			return &s.fields[i]
+			return &s.fields[i], document.Missing
 		}
 	}
-	raw := s.raw.Get(name)
-	if raw.IsMissing() {
-		return nil
-	}
-	s.fields = append(s.fields, field{name: name, raw: raw})
-	return &s.fields[len(s.fields)-1]
+	return nil, s.raw.Get(name)
 }
 
 func (s *stored) Get(name string) goja.Value {
-	f := s.find(name)
-	if f == nil {
+	f, raw := s.find(name)
+	if f != nil {
+		if f.value == nil {
+			f.value = s.r.decode(f.raw)
+		}
+		return f.value
+	}
+	if raw.IsMissing() {
 		return nil
 	}
-	if f.value == nil {
-		f.value = s.r.decode(f.raw)
+	v := s.r.decode(raw)
+	if _, hasIdentity := v.(*goja.Object); hasIdentity || raw.Size() > cheapSize {
+		s.fields = append(s.fields, field{name: name, raw: raw, value: v})
 	}
-	return f.value
+	return v
 }
 
-func (s *stored) Has(name string) bool { return s.find(name) != nil }
+func (s *stored) Has(name string) bool {
+	f, raw := s.find(name)
+	return f != nil || !raw.IsMissing()
+}
 
 func (s *stored) Set(name string, v goja.Value) bool {
-	if f := s.find(name); f != nil {
+	if f, raw := s.find(name); f != nil {
 		f.value = v
+		return true
+	} else if !raw.IsMissing() {
+		s.fields = append(s.fields, field{name: name, raw: raw, value: v})
 		return true
 	}
 	s.expand()

@@ -34,6 +34,9 @@ const (
 	Function Phase = "function" // $function, $where, $accumulator and code in a scope
 )
 
+// TakesKey reports whether the phase's first argument is a key.
+func (p Phase) TakesKey() bool { return p == Reduce || p == Finalize }
+
 // Script is parsed source. It is never changed, so goroutines may share it.
 type Script struct {
 	Phase Phase

@@ -35,21 +35,27 @@ func (l Limits) Overdue() string {
 	return fmt.Sprintf("one call ran for more than %v: look for an endless loop or a regular expression that backtracks", l.Time)
 }
 
-// Failure returns the error for a failed call. The subject is the document
-// of a map or the key of a reduce. It may be missing, and line may be 0.
+// ID returns the _id of v, or Missing if v is no document that has one.
+func ID(v document.Value) document.Value {
+	if v.Type() != document.TypeObject {
+		return document.Missing
+	}
+	return v.Doc().Get("_id")
+}
+
+// Failure returns the error for a failed call. The subject is the key of a
+// reduce, or else the _id of the document. It may be missing, and line may be 0.
 func Failure(code dberr.Code, phase Phase, line int, subject document.Value, problem string) error {
 	where := ""
 	if line > 0 {
 		where = " at line " + strconv.Itoa(line)
 	}
-	if phase == Reduce || phase == Finalize {
-		if !subject.IsMissing() {
-			where += fmt.Sprintf(" for the key %.200s", subject.String())
-		}
-	} else if subject.Type() == document.TypeObject {
-		if id := subject.Doc().Get("_id"); !id.IsMissing() {
-			where += fmt.Sprintf(" on the document with _id %.200s", id.String())
-		}
+	switch {
+	case subject.IsMissing():
+	case phase.TakesKey():
+		where += fmt.Sprintf(" for the key %.200s", subject.String())
+	default:
+		where += fmt.Sprintf(" on the document with _id %.200s", subject.String())
 	}
 	return dberr.New(code, "%s failed%s: %.2000s", phase, where, strings.ToValidUTF8(problem, "?"))
 }

@@ -20,10 +20,10 @@ import (
 // script may observe any. helpers has the code in the scope, parsed.
 func Fields(script *lang.Script, scope document.Doc, helpers map[string]*lang.Script) ([]string, bool) {
 	a := &analysis{
-		index: newIndex(script, helpers), given: maps.Collect(scope.All()), helpers: helpers,
+		Names: lang.NamesOf(script, helpers), given: maps.Collect(scope.All()), helpers: helpers,
 		fields: map[string]bool{}, aliases: map[string]bool{},
 	}
-	if script.Entry == nil || a.reflective {
+	if script.Entry == nil || a.Reflective {
 		return nil, false
 	}
 	a.receive(script.Entry)
@@ -40,7 +40,7 @@ func Fields(script *lang.Script, scope document.Doc, helpers map[string]*lang.Sc
 
 // The methods of analysis report false if the document escapes.
 type analysis struct {
-	*index
+	*lang.Names
 	given   map[string]document.Value
 	helpers map[string]*lang.Script
 
@@ -54,7 +54,7 @@ func (a *analysis) use(n ast.Node) bool {
 	if _, short := n.(*ast.PropertyShort); short {
 		return false
 	}
-	switch p := a.parents[n].(type) {
+	switch p := a.Parents[n].(type) {
 	case *ast.Optional:
 		return a.use(p)
 	case *ast.DotExpression:
@@ -82,14 +82,14 @@ func (a *analysis) use(n ast.Node) bool {
 // member notes that n is the document's property called name.
 func (a *analysis) member(n ast.Node, name string) bool {
 	a.fields[name] = true
-	switch p := a.parents[n].(type) {
+	switch p := a.Parents[n].(type) {
 	case *ast.Optional, *ast.OptionalChain:
 		return a.member(p, name)
 	case *ast.TemplateLiteral:
 		return p.Tag != n
 	case *ast.CallExpression:
 		// A method gets the whole document.
-		return p.Callee != n || name == "hasOwnProperty" && !a.defined[name] && len(p.ArgumentList) == 1 && a.read(p.ArgumentList[0])
+		return p.Callee != n || name == "hasOwnProperty" && !a.Defined[name] && len(p.ArgumentList) == 1 && a.read(p.ArgumentList[0])
 	}
 	return true
 }
@@ -107,7 +107,7 @@ func (a *analysis) constant(n ast.Expression) (string, bool) {
 	case *ast.StringLiteral:
 		return n.Value.String(), true
 	case *ast.Identifier:
-		switch value, global := a.definition(n); {
+		switch value, global := a.Definition(n); {
 		case global && a.given[lang.NameOf(n)].Type() == document.TypeString:
 			return a.given[lang.NameOf(n)].Str(), true
 		case value != nil:
@@ -127,9 +127,9 @@ func (a *analysis) bind(target ast.Node) bool {
 	case *ast.Identifier:
 		if name := lang.NameOf(t); !a.aliases[name] {
 			a.aliases[name] = true
-			a.pending = append(a.pending, a.mentions[name]...)
+			a.pending = append(a.pending, a.Mentions[name]...)
 		}
-		return a.mentions["arguments"] == nil
+		return a.Mentions["arguments"] == nil
 	case *ast.ObjectPattern:
 		for _, p := range t.Properties {
 			if keyed, ok := p.(*ast.PropertyKeyed); !ok {
@@ -153,7 +153,7 @@ func (a *analysis) argument(call *ast.CallExpression, i int) bool {
 		return a.pass(a.function(call.Callee), i)
 	}
 	name := lang.NameOf(&method.Identifier)
-	if a.defined[name] {
+	if a.Defined[name] {
 		return false
 	}
 	switch name {
@@ -176,7 +176,7 @@ func (a *analysis) function(n ast.Expression) *ast.FunctionLiteral {
 	if !ok {
 		return lang.AsFunction(n)
 	}
-	value, global := a.definition(id)
+	value, global := a.Definition(id)
 	if helper := a.helpers[lang.NameOf(id)]; global && helper != nil {
 		return helper.Entry
 	}
@@ -185,14 +185,14 @@ func (a *analysis) function(n ast.Expression) *ast.FunctionLiteral {
 
 // receive makes the document the `this` of f, which may be nil.
 func (a *analysis) receive(f *ast.FunctionLiteral) bool {
-	a.pending = append(a.pending, a.receivers[f]...)
-	delete(a.receivers, f)
+	a.pending = append(a.pending, a.Receivers[f]...)
+	delete(a.Receivers, f)
 	return f != nil
 }
 
 // pass makes the document argument number i of f, which may be nil.
 func (a *analysis) pass(f *ast.FunctionLiteral, i int) bool {
-	if f == nil || a.mentions["arguments"] != nil {
+	if f == nil || a.Mentions["arguments"] != nil {
 		return false
 	}
 	if parameters := f.ParameterList.List; i < len(parameters) {
