@@ -11,6 +11,7 @@ import (
 // Each sample has usual values, and then odd ones that fail guards. The numbers add up exactly.
 var (
 	scalars = [2]string{`[1, 2, -3, 2.5, 0.25, 7, 0, 2147483647]`, `[null, true, {"$numberLong": "5"}, {"$numberDouble": "NaN"}, -0.0, {"$date": {"$numberLong": "4"}}, "s"]`}
+	counts  = [2]string{`[1, 2.0, -3, 0]`, `[2.5, "7kg", null, 1e21]`}
 	records = [2]string{
 		`[{"n": 1, "x": 2.5, "at": {"$date": {"$numberLong": "9"}}, "list": [1], "in": {"n": 3}, "tag": "a"},
 		  {"n": 2, "x": -1, "at": {"$date": {"$numberLong": "3"}}, "list": [], "in": {"n": 0.5}, "tag": "b"},
@@ -53,7 +54,33 @@ var reduces = []struct {
 	{records, true, `return vs.flatMap(v => v.list);`},
 	{tallies, true, `var r = {}; vs.forEach(function(v) { for (var f in v) r[f] = (r[f] || 0) + v[f]; }); return r;`},
 	{tallies, true, `const r = {}; for (const v of vs) Object.keys(v).forEach(f => { r[f] = (r[f] ?? 0) + v[f]; }); return r;`},
+	{tallies, true, `const r = {}; for (const v of vs) for (const [f, n] of Object.entries(v)) r[f] = (r[f] || 0) + n; return r;`},
+	{tallies, true, `return vs.reduce((r, v) => { Object.entries(v || {}).forEach(([f, n]) => { r[f] = r[f] ? r[f] + n : n; }); return r; }, {});`},
+	{tallies, true, `var r = {}; for (const v of vs) for (var f in v) { if (!v.hasOwnProperty(f)) continue; if (!r[f]) r[f] = 0; r[f] += v[f]; } return r;`},
+	{tallies, true, `var r = {}; for (const v of vs) for (var f in v) if (f in r) r[f] += v[f]; else r[f] = v[f]; return r;`},
+	{tallies, true, `var r = {}; for (const v of vs) for (var f in v) if (r[f] === undefined) { r[f] = v[f]; } else { r[f] += v[f]; } return r;`},
+	{scalars, true, `let t = 0, i = 0; while (i < vs.length) { t += vs[i]; i++; } return t;`},
+	{scalars, true, `function add(a, b) { return a + b; } return vs.reduce(add);`},
+	{scalars, true, `const larger = (a, b) => Math.max(a, b); let t = 0; for (const v of vs) t = larger(t, v); return t;`},
+	{scalars, true, `var t = 0; for (const v of vs) t += v || 0; return t;`},
+	{counts, true, `var t = 0; for (const v of vs) t += parseInt(v, 10); return t;`},
+	{scalars, true, `return vs.reduce((a, b) => Math.max(a, Number(b)), 0);`},
+	{records, true, `var r = {}; for (const v of vs) { r.n = (r.n || 0) + v.n; r.x = (r.x ?? 0) + (v.x ?? 0); } return r;`},
+	{records, true, `var all = []; for (const v of vs) all = all.concat(v.list || []); return all;`},
 
+	{scalars, false, `var add = (a, b) => a + b; if (k) add = a => a + 1; return vs.reduce(add, 0);`},
+	{scalars, false, `function add(a, b) { return a + vs.length; } return vs.reduce(add);`},
+	{scalars, false, `var t = 0; for (const v of vs) t += v || 1; return t;`},
+	{scalars, false, `var t = 0; for (const v of vs) t += parseInt(v, 8); return t;`},
+	{scalars, false, `var t = 0, parseInt = () => 1; for (const v of vs) t += parseInt(v); return t;`},
+	{records, false, `var r = {}; for (const v of vs) r.n = r.n + v.n; return r;`},
+	{records, false, `var t = 0; for (const v of vs) t += (v.in || {}).n; return t;`},
+	{tallies, false, `var r = {}; for (const v of vs) for (var f in v) if (!r[f]) r[f] = 0; return r;`},
+	{tallies, false, `var r = {}; for (const v of vs) for (var f in v) if (!r[f]) r[f] = v[f]; return r;`},
+	{tallies, false, `var r = {}; for (const v of vs) for (var f in v) if (r[f]) r[f] += v[f]; else r[f] = 0; return r;`},
+	{tallies, false, `var r = {}; for (const v of vs) for (var f in v) if (v[f]) r[f] = (r[f] || 0) + v[f]; return r;`},
+	{tallies, false, `var r = {}, s = {}; for (const v of vs) for (var f in v) if (r[f]) s[f] = (s[f] || 0) + v[f]; else r[f] = v[f]; return s;`},
+	{tallies, false, `var r = {}; for (const v of vs) { let n; for (const f in v) n = v[f]; for (const f in v) r[f] = (r[f] || 0) + n; } return r;`},
 	{scalars, false, `return vs.length;`},
 	{scalars, false, `return Array.sum(vs) / vs.length;`},
 	{scalars, false, `return Array.avg(vs);`},

@@ -114,6 +114,10 @@ func (p *Program) Folds() bool { return p.fold != nil }
 
 // NewValues returns the state that holds one key's emitted values. Its result
 // is the array to give to Reduce, and may be larger than a document.
+//
+// What Partial and Result return is valid until the state next changes or is
+// asked again. The state is also a monoid.Reusable: one that is Reset for each
+// key of a merge allocates nothing, and a sum's never does.
 func (p *Program) NewValues() accum.State {
 	if p.fold == nil {
 		return &fold.Gathered{}

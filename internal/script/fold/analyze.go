@@ -37,9 +37,11 @@ const (
 	item    // the value's field at path
 	index   // of the item in `of`
 	carried // what cell held when the round began
+	orZero  // carried || 0
 	step    // carried, combined by op with the item's field at path
 	// And these in a loop over the names of the item's field at path.
 	name
+	pair        // [name, item[name]]
 	itemEntry   // item[name]
 	tallyEntry  // cell[name]
 	tallyOrZero // cell[name] || 0
@@ -53,6 +55,7 @@ type term struct {
 	cell    *cell
 	op      operation
 	text    string
+	absent  bool // it is a field that a literal lacks, or a step that may start from one
 
 	fields map[string]*cell // of a record; those of values[0] appear when they are read
 	names  []string         // of a literal, in order
@@ -75,12 +78,27 @@ type analysis struct {
 	scope, globals *scope
 	round          *round
 	first          *term
+	helpers        map[string]*ast.FunctionLiteral
 	// disturbed is set once code that the analysis does not follow may have
 	// changed what it knows, after which nothing more can be proved.
 	disturbed bool
 	columns   []column
 	reached   [][]string // the paths of items that were read
+	expected  []expectation
 	work      int
+}
+
+// An expectation is something that must be true of a column, because the
+// analysis has passed over code that would matter otherwise.
+type expectation struct {
+	path   []string
+	op     operation // unless there is a demand, which is for numbers however they fold
+	demand demand
+}
+
+func (a *analysis) expect(path []string, e expectation) {
+	e.path = path
+	a.expected = append(a.expected, e)
 }
 
 // noFold is what an analysis panics with when it finds no proof.
@@ -100,14 +118,40 @@ func Analyze(reduce *lang.Script, jobScope document.Doc) (plan *Plan) {
 	// Gathering is always right, so whatever stops the analysis means no plan.
 	defer func() { _ = recover() }()
 	a := &analysis{globals: &scope{cells: map[string]*cell{}}, first: &term{kind: record, first: true, fields: map[string]*cell{}}}
-	a.scope = a.globals
+	a.scope, a.helpers = a.globals, helpersOf(reduce)
 	a.escape(a.apply(reduce.Entry, &term{}, &term{kind: values}))
 	return a.plan()
 }
 
+// helpersOf returns the named functions that mention no variable but their
+// parameters and Math, so that they mean the same wherever they are applied.
+func helpersOf(reduce *lang.Script) map[string]*ast.FunctionLiteral {
+	names, helpers := lang.NamesOf(reduce, nil), map[string]*ast.FunctionLiteral{}
+	for name, mentions := range names.Mentions {
+		var f *ast.FunctionLiteral
+		for _, n := range mentions {
+			id, ok := n.(*ast.Identifier)
+			if f = nil; ok {
+				value, _ := names.Definition(id)
+				f = lang.AsFunction(value)
+			}
+			if f == nil {
+				break
+			}
+		}
+		if f != nil && len(f.Source) <= maxSource && !lang.Contains(f.Body, func(n ast.Node) bool {
+			isParameter := func(b *ast.Binding) bool { return lang.NameOf(b.Target) == lang.NameOf(n) }
+			return lang.NameOf(n) != "" && lang.NameOf(n) != "Math" && !slices.ContainsFunc(f.ParameterList.List, isParameter)
+		}) && !slices.ContainsFunc(f.ParameterList.List, func(b *ast.Binding) bool { return b.Initializer != nil || lang.NameOf(b.Target) == "" }) {
+			helpers[name] = f
+		}
+	}
+	return helpers
+}
+
 // redefinesBuiltins reports whether a name that the analysis trusts may mean something else.
 func redefinesBuiltins(reduce *lang.Script, jobScope document.Doc) bool {
-	trusted := []string{"Array", "Math", "Number", "Object", "Infinity"}
+	trusted := []string{"Array", "Math", "Number", "Object", "Infinity", "undefined", "parseInt", "parseFloat"}
 	isTrusted := func(n ast.Node) bool { return slices.Contains(trusted, lang.NameOf(n)) }
 	if slices.ContainsFunc(trusted, func(name string) bool { return !jobScope.Get(name).IsMissing() }) {
 		return true
@@ -142,6 +186,11 @@ func (a *analysis) plan() *Plan {
 	for i := 1; i < len(columns); i++ {
 		require(sharedPrefix(columns[i-1].path, columns[i].path) < len(columns[i-1].path))
 	}
+	for _, e := range a.expected {
+		i := slices.IndexFunc(columns, func(c column) bool { return slices.Equal(c.path, e.path) })
+		require(i >= 0 && (e.demand == anything && columns[i].op == e.op || e.demand != anything && columns[i].op <= opMax))
+		columns[i].demand = max(columns[i].demand, e.demand)
+	}
 	// Reading a field can throw, unless a guard has seen that its object exists.
 	for _, path := range a.reached {
 		parent := path[:len(path)-1]
@@ -155,7 +204,7 @@ func (a *analysis) plan() *Plan {
 // fold records that the values are combined by op, and returns the outcome.
 func (a *analysis) fold(op operation, path []string) *term {
 	require(!a.disturbed)
-	a.columns = append(a.columns, column{path, op})
+	a.columns = append(a.columns, column{path: path, op: op})
 	return &term{}
 }
 

@@ -10,6 +10,8 @@ import (
 
 var extremes = map[string]operation{"Math.min": opMin, "Math.max": opMax}
 
+var conversions = map[string]demand{"Number": finite, "parseFloat": finite, "parseInt": whole}
+
 func (a *analysis) call(n *ast.CallExpression) *term {
 	path, args := pathOf(n.Callee), n.ArgumentList
 	// f.apply(this, list) is taken as this.f(...list).
@@ -22,6 +24,17 @@ func (a *analysis) call(n *ast.CallExpression) *term {
 			}
 			return a.method(receiver, path[dot+1:], args)
 		}
+	}
+	if a.helpers[lang.NameOf(n.Callee)] != nil && a.round != nil {
+		terms := make([]*term, len(args))
+		for i, arg := range args {
+			terms[i] = a.evaluate(arg)
+		}
+		return a.apply(n.Callee, terms...)
+	}
+	if d, ok := conversions[path]; ok && a.round != nil {
+		require(len(args) == 1 || d == whole && len(args) == 2 && isLiteral(args[1], "10"))
+		return a.converted(args[0], d)
 	}
 	if op, ok := extremes[path]; ok && a.round != nil {
 		require(len(args) == 2)
@@ -42,6 +55,11 @@ func (a *analysis) call(n *ast.CallExpression) *term {
 	a.opaque(&ast.CallExpression{Callee: n.Callee})
 	a.releaseAll(n.ArgumentList)
 	return &term{}
+}
+
+func isLiteral(n ast.Expression, digits string) bool {
+	literal, ok := n.(*ast.NumberLiteral)
+	return ok && literal.Literal == digits
 }
 
 func (a *analysis) releaseAll(args []ast.Expression) {
@@ -102,8 +120,8 @@ func (a *analysis) method(receiver ast.Expression, name string, args []ast.Expre
 
 func (a *analysis) methodInRound(receiver ast.Expression, name string, args []ast.Expression) *term {
 	require(len(args) == 1)
-	if object := keysOf(receiver); object != nil && name == "forEach" {
-		a.eachName(a.evaluate(object), func(name *term) { a.apply(args[0], name) })
+	if object, yields := listed(receiver); object != nil && name == "forEach" {
+		a.eachName(a.evaluate(object), yields, func(name *term) { a.apply(args[0], name) })
 		return &term{}
 	}
 	if name == "concat" {

@@ -70,7 +70,13 @@ func (a *analysis) evaluate(n ast.Expression) *term {
 		if n.Operator == token.MINUS && isPure(n.Operand) && a.evaluate(n.Operand).kind == number {
 			return &term{kind: number}
 		}
+		if n.Operator == token.PLUS && a.round != nil {
+			return a.converted(n.Operand, finite)
+		}
 	case *ast.ConditionalExpression:
+		if a.round != nil && a.round.naming {
+			return a.tallyChoice(n)
+		}
 		if a.round != nil {
 			return a.choose(n.Test, n.Consequent, n.Alternate)
 		}
@@ -78,6 +84,14 @@ func (a *analysis) evaluate(n ast.Expression) *term {
 		return a.call(n)
 	}
 	return a.opaque(n)
+}
+
+// converted follows a conversion to a number, of an item's field that meets the demand.
+func (a *analysis) converted(n ast.Expression, d demand) *term {
+	t := a.evaluate(n)
+	require(t.kind == item)
+	a.expect(t.path, expectation{demand: d})
+	return t
 }
 
 func spreadOf(n ast.Expression) ast.Expression {
@@ -156,7 +170,7 @@ func (a *analysis) subscript(object, key *term) *term {
 		require(slices.Equal(key.path, object.path))
 		return &term{kind: itemEntry, path: object.path}
 	case key.kind == name && object.kind == carried:
-		return &term{kind: tallyEntry, cell: object.cell}
+		return a.round.tallyEntry(object.cell)
 	}
 	require(a.round == nil)
 	a.release(object)
@@ -174,7 +188,7 @@ func (a *analysis) assignment(n *ast.AssignExpression) *term {
 		return a.opaque(n)
 	}
 	require(n.Operator == token.PLUS && isPure(n.Left))
-	t := add(a.evaluate(n.Left), a.evaluate(n.Right))
+	t := a.add(a.evaluate(n.Left), a.evaluate(n.Right))
 	a.store(n.Left, t)
 	return t
 }
@@ -212,9 +226,12 @@ func (a *analysis) binary(n *ast.BinaryExpression) *term {
 		a.release(a.evaluate(n.Left))
 		return a.opaque(n.Right)
 	}
+	if shortCircuits {
+		require(n.Operator != token.LOGICAL_AND)
+		return a.orElse(a.evaluate(n.Left), n.Right)
+	}
 	x, y := a.evaluate(n.Left), a.evaluate(n.Right)
-	switch {
-	case a.round == nil:
+	if a.round == nil {
 		// Folding leaves one value as one, and more as two.
 		if x.kind == length && x.of.skipped == 0 && n.Comparison && y.kind == number && (y.text == "0" || y.text == "1") {
 			return &term{}
@@ -222,10 +239,31 @@ func (a *analysis) binary(n *ast.BinaryExpression) *term {
 		a.escape(x)
 		a.escape(y)
 		return &term{}
-	case shortCircuits:
-		require(n.Operator != token.LOGICAL_AND && x.kind == tallyEntry && y.kind == number && y.text == "0")
-		return &term{kind: tallyOrZero, cell: x.cell}
 	}
 	require(n.Operator == token.PLUS)
-	return add(x, y)
+	return a.add(x, y)
+}
+
+// orElse follows x || fallback and x ?? fallback in a round.
+func (a *analysis) orElse(x *term, fallback ast.Expression) *term {
+	array, _ := fallback.(*ast.ArrayLiteral)
+	object, _ := fallback.(*ast.ObjectLiteral)
+	switch {
+	case x.kind == item && array != nil:
+		a.expect(x.path, expectation{op: opConcat})
+		return x
+	case x.kind == item && object != nil:
+		a.expect(x.path, expectation{op: opTally})
+		return x
+	}
+	require(isLiteral(fallback, "0"))
+	switch x.kind {
+	case item:
+		a.expect(x.path, expectation{demand: finite})
+		return x
+	case carried:
+		return &term{kind: orZero, cell: x.cell}
+	}
+	require(x.kind == tallyEntry)
+	return &term{kind: tallyOrZero, cell: x.cell}
 }

@@ -13,9 +13,10 @@ package fold
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/tranchedb/tranche/internal/document"
-	"github.com/tranchedb/tranche/internal/query/accum"
+	"github.com/tranchedb/tranche/internal/query/accum/monoid"
 )
 
 // usualColumns is how many fields can be folded without allocating.
@@ -33,19 +34,34 @@ const (
 
 // A column is a field of the values, or with an empty path the whole of them, and how it folds.
 type column struct {
-	path []string
-	op   operation
+	path   []string
+	op     operation
+	demand demand
 }
+
+// A demand is a guard beyond what the operation needs, under which a
+// conversion that reduce applies to the column changes nothing.
+type demand uint8
+
+const (
+	anything demand = iota
+	finite          // for x || 0 and Number(x)
+	whole           // for parseInt(x)
+)
+
+// maxWhole keeps sums far below 1e21, from which parseInt would read an exponent.
+const maxWhole = 1 << 36
 
 // Plan says how the values of a reduce function fold. It is safe for concurrent use.
 type Plan struct {
-	columns []column // in order of path; no path is a prefix of another
+	columns []column               // in order of path; no path is a prefix of another
+	layout  atomic.Pointer[layout] // of the first value that was folded
 }
 
 // New returns the state of one key. Its result is the array to give to reduce.
-func (p *Plan) New() accum.State {
-	if len(p.columns) == 1 && p.columns[0].op == opSum && len(p.columns[0].path) == 0 {
-		return &total{plan: p}
+func (p *Plan) New() monoid.Reusable {
+	if c := p.columns; len(c) == 1 && c[0].op == opSum && len(c[0].path) == 0 && c[0].demand == anything {
+		return &total{}
 	}
 	return &state{plan: p}
 }

@@ -16,6 +16,8 @@ type round struct {
 	written map[*cell]bool // outer cells that were assigned: true for a step, false for a temporary
 	starts  map[*term]bool // arrays and objects that a step changes in place
 	naming  bool           // a loop over the names of an item is running
+	named   []*cell        // what it has assigned to
+	zeroed  []*cell        // tallies that are known by now to have that name, or to take it as 0
 }
 
 // loop runs body for the items of source.
@@ -40,7 +42,7 @@ func (a *analysis) load(c *cell) *term {
 		return c.term
 	}
 	if stepped, ok := r.written[c]; ok {
-		require(!stepped)
+		require(!stepped && c.term.kind != spent)
 		return c.term
 	}
 	r.read[c] = true
@@ -59,14 +61,22 @@ func (a *analysis) write(c *cell, t *term) {
 		a.disturbed = a.disturbed || c.first
 	case c.round == r:
 		require(!r.naming || t.kind != step)
+		r.noteNaming(c)
 	case t.kind == step && t.cell == c && t.op != opTally:
 		a.take(t)
 		return
 	default:
-		require(!r.read[c] && !r.written[c] && !c.first && (t.kind == item || t.kind == index || t.kind == name || t.kind == text))
+		require(!r.read[c] && !r.written[c] && !c.first && (t.kind == item || t.kind == index || t.kind == name || t.kind == itemEntry || t.kind == text))
 		r.written[c] = false
+		r.noteNaming(c)
 	}
 	c.term = t
+}
+
+func (r *round) noteNaming(assigned *cell) {
+	if r.naming {
+		r.named = append(r.named, assigned)
+	}
 }
 
 // take makes a step, after checking that its cell starts as the guards assume.
@@ -81,7 +91,7 @@ func (a *analysis) take(s *term) {
 	case opTally:
 		require((isFirst || start.kind == record && !start.first) && len(start.fields) == 0 && !r.starts[start])
 	default:
-		require(isFirst || start.kind == number)
+		require(isFirst || start.kind == number || start.absent && s.absent)
 	}
 	// Changed in place, values[0] would be both the total and a term of it.
 	inPlace := s.op == opConcat || s.op == opTally
@@ -103,7 +113,17 @@ func combine(op operation, x, y *term) *term {
 }
 
 // add is + inside a round.
-func add(x, y *term) *term {
+func (a *analysis) add(x, y *term) *term {
+	if y.kind == orZero {
+		x, y = y, x
+	}
+	if x.kind == orZero {
+		// Only NaN would make the total start again.
+		s := combine(opSum, &term{kind: carried, cell: x.cell}, y)
+		a.expect(s.path, expectation{demand: finite})
+		s.absent = true
+		return s
+	}
 	if x.kind == itemEntry {
 		x, y = y, x
 	}
@@ -136,23 +156,29 @@ func (a *analysis) choose(test, thenNode, otherwiseNode ast.Expression) *term {
 	return combine(opMax, then, otherwise)
 }
 
-// eachName runs body for the names of an object literal, or once for all those of an item.
-func (a *analysis) eachName(object *term, body func(name *term)) {
+// eachName runs body for the names of an object literal, or once for all those
+// of an item. With yields set to pair, it goes over an item's entries.
+func (a *analysis) eachName(object *term, yields kind, body func(name *term)) {
 	r := a.round
 	require(!r.naming)
 	if object.kind == item {
 		r.naming = true
-		body(&term{kind: name, path: object.path})
-		r.naming = false
-		// What the body left behind holds the last name, if there was one.
-		for c, stepped := range r.written {
-			if !stepped && c.term.kind == name {
-				c.term = &term{kind: spent}
-			}
+		body(&term{kind: yields, path: object.path})
+		for _, c := range r.zeroed {
+			require(r.written[c])
 		}
+		r.naming, r.zeroed = false, nil
+		if yields == pair {
+			a.expect(object.path, expectation{op: opTally})
+		}
+		// What the body left behind holds the last name, if there was one.
+		for _, c := range r.named {
+			c.term = &term{kind: spent}
+		}
+		r.named = nil
 		return
 	}
-	require(object.kind == carried && object.cell.term.kind == record && !object.cell.term.first)
+	require(yields == name && object.kind == carried && object.cell.term.kind == record && !object.cell.term.first)
 	for _, name := range object.cell.term.names {
 		body(&term{kind: text, text: name})
 	}
@@ -167,7 +193,7 @@ func (a *analysis) field(object *term, name string) *cell {
 	}
 	require(object.kind == record && !lang.Inherited(name))
 	if object.fields[name] == nil {
-		c := &cell{term: &term{}, first: object.first}
+		c := &cell{term: &term{absent: true}, first: object.first}
 		if object.first {
 			c.term = &term{kind: record, first: true, path: extend(object.path, name), fields: map[string]*cell{}}
 		} else {

@@ -13,11 +13,12 @@ import (
 // Its partial and its result are both that array.
 type state struct {
 	plan   *Plan
-	first  document.Value // missing until a value has passed the guards
-	folded []partial      // one for each column
-	more   bool           // folded stands for at least one value
+	first  list      // empty until a value has passed the guards
+	folded []partial // one for each column
+	more   bool      // folded stands for at least one value
 	rest   list
 	held   int // bytes in the lists and tallies of folded
+	output output
 }
 
 // partial is a column's value so far.
@@ -66,7 +67,7 @@ func (s *state) guard(v document.Value, fields []document.Value) ([]document.Val
 	for i := range s.plan.columns {
 		c := &s.plan.columns[i]
 		field, ok := c.read(v)
-		if !ok || !c.op.accepts(field) {
+		if !ok || !c.accepts(field) {
 			return nil, false
 		}
 		if s.more && (c.op == opMin || c.op == opMax) && s.folded[i].date != (field.Type() == document.TypeDate) {
@@ -79,17 +80,22 @@ func (s *state) guard(v document.Value, fields []document.Value) ([]document.Val
 
 // fold takes v in, unless it fails a guard.
 func (s *state) fold(v document.Value) bool {
+	l := s.plan.layout.Load()
+	if s.more && l != nil && s.foldLaidOut(l, v) {
+		return true
+	}
 	fields, ok := s.guard(v, make([]document.Value, 0, usualColumns))
 	if !ok {
 		return false
 	}
-	if s.first.IsMissing() {
-		if s.first = v.Clone(); v.IsMissing() {
-			s.first = document.Null
-		}
+	if l == nil {
+		s.plan.layout.Store(s.plan.layoutOf(v))
+	}
+	if len(s.first.elements) == 0 {
+		s.first.add(v)
 		return true
 	}
-	if !s.more {
+	if s.folded == nil {
 		s.folded = make([]partial, len(s.plan.columns))
 	}
 	for i := range s.folded {
@@ -103,23 +109,38 @@ func isNumber(v document.Value) bool {
 	return v.Type() == document.TypeDouble || v.Type() == document.TypeInt32
 }
 
-func (op operation) accepts(v document.Value) bool {
-	switch op {
-	case opSum:
-		return isNumber(v) || v.IsNullish() || v.Type() == document.TypeInt64 || v.Type() == document.TypeBool
-	case opConcat:
+// picky reports whether a column of numbers refuses some.
+func (c *column) picky() bool { return c.op != opSum || c.demand != anything }
+
+func (c *column) accepts(v document.Value) bool {
+	switch date := v.Type() == document.TypeDate; {
+	case c.op == opConcat:
 		return v.Type() == document.TypeArray
-	case opTally:
+	case c.op == opTally:
 		return v.Type() == document.TypeObject && isTally(v.Doc())
+	case c.picky():
+		return (date || isNumber(v)) && c.acceptsNumber(toNumber(v), date)
 	}
-	// With NaN and -0, the result would depend on how the comparison is written.
-	f := toNumber(v)
-	return isNumber(v) && f == f && (f != 0 || !math.Signbit(f)) || v.Type() == document.TypeDate && math.Abs(f) <= lang.MaxTime
+	return isNumber(v) || v.IsNullish() || v.Type() == document.TypeInt64 || v.Type() == document.TypeBool
 }
+
+// acceptsNumber is accepts for a picky column.
+func (c *column) acceptsNumber(f float64, date bool) bool {
+	switch {
+	case date:
+		return c.demand == anything && math.Abs(f) <= lang.MaxTime
+	case c.demand == anything:
+		return ordinary(f)
+	}
+	return ordinary(f) && f-f == 0 && (c.demand != whole || f == math.Trunc(f) && math.Abs(f) < maxWhole)
+}
+
+// ordinary is false for NaN and -0, with which a result depends on how a comparison is written.
+func ordinary(f float64) bool { return f == f && math.Float64bits(f) != 1<<63 }
 
 func isTally(d document.Doc) bool {
 	for name, v := range d.All() {
-		if f := toNumber(v); !isNumber(v) || f-f != 0 || lang.Inherited(name) {
+		if f := toNumber(v); !isNumber(v) || f-f != 0 || !ordinary(f) || lang.Inherited(name) {
 			return false
 		}
 	}
@@ -144,15 +165,18 @@ func (s *state) combine(p *partial, op operation, v document.Value) {
 		s.collect(p, op, v)
 		return
 	}
-	switch f := toNumber(v); {
-	case !s.more:
-		p.number, p.date = f, v.Type() == document.TypeDate
-	case op == opSum:
+	if s.more {
+		p.take(op, toNumber(v))
+	} else {
+		p.number, p.date = toNumber(v), v.Type() == document.TypeDate
+	}
+}
+
+func (p *partial) take(op operation, f float64) {
+	if op == opSum {
 		p.number += f
-	case op == opMin:
-		p.number = min(p.number, f)
-	default:
-		p.number = max(p.number, f)
+	} else if op == opMin && f < p.number || op == opMax && f > p.number {
+		p.number = f
 	}
 }
 
@@ -184,10 +208,7 @@ func (s *state) collect(p *partial, op operation, v document.Value) {
 }
 
 func (s *state) Partial() document.Value {
-	b := document.Build().ResetArray()
-	if !s.first.IsMissing() {
-		b.Push(s.first)
-	}
+	b := s.first.pushTo(s.output.start(2*len(s.first.elements) + len(s.rest.elements)))
 	if s.more {
 		s.pushFolded(b)
 	}
@@ -239,72 +260,14 @@ func (p *partial) write(b *document.Builder, name string, op operation) {
 
 func (s *state) Result() (document.Value, error) { return s.Partial(), nil }
 
+func (s *state) Reset() {
+	clear(s.folded)
+	s.more, s.held = false, 0
+	s.first.reset()
+	s.rest.reset()
+	s.output.reuse()
+}
+
 func (s *state) Size() int {
-	return int(unsafe.Sizeof(*s)) + s.first.Size() + len(s.folded)*int(unsafe.Sizeof(partial{})) + s.held + cap(s.rest.elements)
-}
-
-// total is state for the commonest plan, a sum of numbers, in a fraction of the time and space.
-type total struct {
-	plan        *Plan
-	first, rest float64
-	count       uint8  // 0, 1, or 2 for more
-	general     *state // takes over at the first value that is no number
-}
-
-func (t *total) Add(v document.Value) error {
-	if t.count == 2 && v.Type() == document.TypeDouble {
-		t.rest += v.Double()
-		return nil
-	}
-	if t.general != nil || !isNumber(v) {
-		return t.generalize().Add(v)
-	}
-	switch f := toNumber(v); t.count {
-	case 0:
-		t.first, t.count = f, 1
-	case 1:
-		t.rest, t.count = f, 2
-	default:
-		t.rest += f
-	}
-	return nil
-}
-
-func (t *total) generalize() *state {
-	if t.general == nil {
-		t.general = &state{plan: t.plan}
-		for _, f := range []float64{t.first, t.rest}[:t.count] {
-			t.general.fold(document.Double(f))
-		}
-		t.count = 0
-	}
-	return t.general
-}
-
-func (t *total) Merge(partial document.Value) error {
-	if t.general != nil {
-		return t.general.Merge(partial)
-	}
-	for v := range partial.Doc().Values() {
-		if err := t.Add(v); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (t *total) Partial() document.Value {
-	if t.general != nil {
-		return t.general.Partial()
-	}
-	return document.ArrayOf([]document.Value{document.Double(t.first), document.Double(t.rest)}[:t.count]...)
-}
-
-func (t *total) Result() (document.Value, error) { return t.Partial(), nil }
-
-func (t *total) Size() int {
-	if t.general != nil {
-		return int(unsafe.Sizeof(*t)) + t.general.Size()
-	}
-	return int(unsafe.Sizeof(*t))
+	return int(unsafe.Sizeof(*s)) + cap(s.first.elements) + len(s.folded)*int(unsafe.Sizeof(partial{})) + s.held + cap(s.rest.elements)
 }

@@ -7,9 +7,12 @@ import (
 	"github.com/tranchedb/tranche/internal/script/lang"
 )
 
-// apply runs a function that is written in place, and returns its result.
+// apply runs a function that is written in place or is a helper, and returns its result.
 func (a *analysis) apply(n ast.Expression, args ...*term) *term {
 	function := lang.AsFunction(n)
+	if helper := a.helpers[lang.NameOf(n)]; helper != nil {
+		function = helper
+	}
 	require(function != nil && !function.Async && !function.Generator && function.ParameterList.Rest == nil)
 	defer a.enter()()
 	for _, declaration := range function.DeclarationList {
@@ -23,8 +26,8 @@ func (a *analysis) apply(n ast.Expression, args ...*term) *term {
 		a.bind(parameter.Target, args[i])
 	}
 	for _, s := range function.Body.List {
-		_, hoisted := s.(*ast.FunctionDeclaration)
-		require(!hoisted)
+		d, hoisted := s.(*ast.FunctionDeclaration)
+		require(!hoisted || a.helpers[lang.NameOf(d.Function.Name)] != nil)
 	}
 	for _, s := range function.Body.List {
 		if r, ok := s.(*ast.ReturnStatement); ok {
@@ -46,6 +49,12 @@ func (a *analysis) assign(target ast.Expression, t *term) {
 }
 
 func (a *analysis) destructure(target ast.Expression, t *term, store func(string, *term)) {
+	if list, ok := target.(*ast.ArrayPattern); ok {
+		require(t.kind == pair && len(list.Elements) == 2 && list.Rest == nil)
+		a.destructure(list.Elements[0], &term{kind: name, path: t.path}, store)
+		a.destructure(list.Elements[1], &term{kind: itemEntry, path: t.path}, store)
+		return
+	}
 	pattern, ok := target.(*ast.ObjectPattern)
 	if !ok {
 		require(lang.NameOf(target) != "")
@@ -73,6 +82,9 @@ func propertyOf(p ast.Property) (string, ast.Expression) {
 
 func (a *analysis) declare(list []*ast.Binding, lexical bool) {
 	for _, b := range list {
+		if a.helpers[lang.NameOf(b.Target)] != nil {
+			continue
+		}
 		if lexical {
 			a.bind(b.Target, a.evaluate(b.Initializer))
 		} else if b.Initializer != nil {
@@ -89,6 +101,8 @@ func (a *analysis) execute(s ast.Statement) {
 	}
 	switch s := s.(type) {
 	case *ast.EmptyStatement:
+	case *ast.FunctionDeclaration:
+		require(a.helpers[lang.NameOf(s.Function.Name)] != nil)
 	case *ast.ExpressionStatement:
 		a.evaluate(s.Expression)
 	case *ast.VariableStatement:
@@ -104,6 +118,8 @@ func (a *analysis) execute(s ast.Statement) {
 		a.branch(s)
 	case *ast.ForStatement:
 		a.counting(s)
+	case *ast.WhileStatement:
+		a.while(s)
 	case *ast.ForInStatement:
 		a.each(s, s.Into, s.Source, s.Body)
 	case *ast.ForOfStatement:
@@ -122,6 +138,10 @@ func only(s ast.Statement) ast.Statement {
 }
 
 func (a *analysis) branch(s *ast.IfStatement) {
+	if a.round != nil && a.round.naming {
+		a.tallyBranch(s)
+		return
+	}
 	if a.round != nil {
 		// if (v.low < r.low) r.low = v.low
 		statement, ok := only(s.Consequent).(*ast.ExpressionStatement)
@@ -194,6 +214,24 @@ func (a *analysis) counting(s *ast.ForStatement) {
 	})
 }
 
+// while follows while (i < values.length) { ...; i++; }.
+func (a *analysis) while(s *ast.WhileStatement) {
+	body, ok := s.Body.(*ast.BlockStatement)
+	if !ok || len(body.List) == 0 || !a.readsValues(s) {
+		a.opaque(s)
+		return
+	}
+	last := len(body.List) - 1
+	update, ok := body.List[last].(*ast.ExpressionStatement)
+	// A continue would skip the update, and a declaration could hide the counter from it.
+	require(ok && !lang.Contains(body, func(n ast.Node) bool {
+		_, jumps := n.(*ast.BranchStatement)
+		b, declares := n.(*ast.Binding)
+		return jumps || declares && (lang.NameOf(b.Target) == "" || increments(update.Expression, lang.NameOf(b.Target)))
+	}))
+	a.counting(&ast.ForStatement{Test: s.Test, Update: update.Expression, Body: &ast.BlockStatement{List: body.List[:last]}})
+}
+
 func increments(n ast.Expression, name string) bool {
 	switch n := n.(type) {
 	case *ast.UnaryExpression:
@@ -224,13 +262,14 @@ func (a *analysis) each(s ast.Statement, into ast.ForInto, sourceNode ast.Expres
 		a.execute(body)
 	}
 	_, overNames := s.(*ast.ForInStatement)
-	if object := keysOf(sourceNode); object != nil && !overNames {
-		sourceNode, overNames = object, true
+	yields := name
+	if object, each := listed(sourceNode); object != nil && !overNames && a.round != nil {
+		sourceNode, overNames, yields = object, true, each
 	}
 	switch source := a.evaluate(sourceNode); {
 	case a.round != nil:
 		require(overNames)
-		a.eachName(source, run)
+		a.eachName(source, yields, run)
 	case overNames:
 		a.loop(source, func(*term) { run(&term{kind: index, of: source}) })
 	default:
@@ -238,10 +277,15 @@ func (a *analysis) each(s ast.Statement, into ast.ForInto, sourceNode ast.Expres
 	}
 }
 
-// keysOf returns x if n is Object.keys(x).
-func keysOf(n ast.Expression) ast.Expression {
-	if call, ok := n.(*ast.CallExpression); ok && pathOf(call.Callee) == "Object.keys" && len(call.ArgumentList) == 1 {
-		return call.ArgumentList[0]
+// listed returns x, and what its items are, if n is Object.keys(x) or Object.entries(x).
+func listed(n ast.Expression) (ast.Expression, kind) {
+	if call, ok := n.(*ast.CallExpression); ok && len(call.ArgumentList) == 1 {
+		switch pathOf(call.Callee) {
+		case "Object.keys":
+			return call.ArgumentList[0], name
+		case "Object.entries":
+			return call.ArgumentList[0], pair
+		}
 	}
-	return nil
+	return nil, same
 }
