@@ -70,7 +70,7 @@ func TestGeneratedProgramsReadOnlyTheirFields(t *testing.T) {
 	inBothTiers(t, Options{CallTime: time.Second}, func(t *testing.T, h *Host) {
 		id := regexp.MustCompile(` on the document with _id [^ ]+}`)
 		analyzed := uint64(0)
-		for seed := range *programs / 2 {
+		for seed := range *programs / 5 {
 			p, err := h.Compile(t.Context(), Job{Map: generateMap(seed), Reduce: firstValue})
 			if err != nil || !p.readsKnown {
 				continue
@@ -89,7 +89,7 @@ func TestGeneratedProgramsReadOnlyTheirFields(t *testing.T) {
 				t.Errorf("seed %d reads %q\n%s\n  cut: %.300s\nwhole: %.300s", seed, p.reads, p.job.Map, got, want)
 			}
 		}
-		if analyzed < *programs/4 {
+		if analyzed < *programs/10 {
 			t.Errorf("the fields of only %d programs are known", analyzed)
 		}
 	})

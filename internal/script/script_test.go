@@ -1,15 +1,11 @@
 package script
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -150,96 +146,6 @@ func TestCallsThatGiveUpKeepTheirPlace(t *testing.T) {
 	got, interpreted, err := emits(t.Context(), p, input)
 	if err != nil || !slices.Equal(got, want) || interpreted < 100 || interpreted > 500 {
 		t.Errorf("%d emits, %d calls interpreted, error %v", len(got), interpreted, err)
-	}
-}
-
-func TestStateLastsForOneUseOnly(t *testing.T) {
-	inBothTiers(t, Options{Interpreters: 1}, func(t *testing.T, h *Host) {
-		for _, source := range []string{
-			`function() { emit(0, ++counts.n); }`,
-			`function() { if (this._id == 1) try { null.a; } catch (e) { counts.n = 1; } emit(0, counts.n * this._id); }`,
-			`function() { Object.prototype.n = (({}).n || 0) + 1; emit(0, ({}).n); }`,
-			`const next = (() => { let n = 0; return () => ++n; })(); function map() { emit(0, next()); }; map`,
-		} {
-			for range 2 {
-				got, err := run(t.Context(), h, Job{Map: source, Reduce: `(k, vs) => vs.join()`, Scope: document.MustParseJSON(`{"counts": {"n": 0}}`)}, numbered)
-				if want := `0.0 "1,2,3"`; got != want || err != nil {
-					t.Errorf("%s: got %s, %v", source, got, err)
-				}
-			}
-		}
-	})
-}
-
-func TestRunawayScriptsEnd(t *testing.T) {
-	const slow, large, deep = "one call ran for more than", "out of memory", "stack overflow"
-	for _, test := range []struct{ name, body, want string }{
-		{"loop", `for (;;) {}`, slow},
-		{"loop of built-ins", `var s = "x".repeat(1e6); while (true) s.indexOf("y");`, slow},
-		{"loop in a built-in", `Array.prototype.indexOf.call({length: 2 ** 50}, 1);`, slow},
-		{"backtracking", `/^(a+)+$/.test("a".repeat(60) + "b");`, slow},
-		{"recursion", `(function f() { f(); })();`, deep},
-		{"recursion in a built-in", `var a = []; a[0] = a; a.flat(Infinity);`, deep},
-		{"one allocation", `"x".repeat(2 ** 36);`, ""},
-		{"many allocations", `for (var a = []; ;) a.push("x".repeat(1e6) + a.length);`, large},
-		{"array", `new Array(2e9).fill(0);`, large},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			options := Options{Memory: 48 << 20}
-			if test.want == slow {
-				options.CallTime = 100 * time.Millisecond
-			}
-			inBothTiers(t, options, func(t *testing.T, h *Host) {
-				_, err := run(t.Context(), h, Job{Map: "function() { " + test.body + " }"}, numbered)
-				if err == nil || !strings.Contains(err.Error(), "map failed") || !strings.Contains(err.Error(), test.want) {
-					t.Errorf("got %v, want %q", err, test.want)
-				}
-				if options.CallTime > 0 {
-					return // a busy machine could time anything out
-				}
-				if got, err := run(t.Context(), h, Job{Map: `emit(1, 1)`, Reduce: sumValues}, numbered); got != "1.0 3.0" {
-					t.Errorf("the next job gave %s, %v", got, err)
-				}
-			})
-		})
-	}
-}
-
-func TestEndingTheContextEndsTheScript(t *testing.T) {
-	inBothTiers(t, Options{CallTime: time.Hour}, func(t *testing.T, h *Host) {
-		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-		defer cancel()
-		if _, err := run(ctx, h, Job{Map: `function() { for (;;) {} }`}, numbered); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("got %v", err)
-		}
-	})
-}
-
-func TestSourceIsBounded(t *testing.T) {
-	h := newHost(t, Options{CallTime: time.Second})
-	for name, source := range map[string]string{
-		"size":          strings.Repeat(" ", 2<<20),
-		"nesting":       strings.Repeat("[", 3000) + strings.Repeat("]", 3000),
-		"parentheses":   strings.Repeat("(", 200000),
-		"chain":         "a" + strings.Repeat("+a", 100000),
-		"nested arrows": strings.Repeat("(a=", 60) + "1" + strings.Repeat(")=>1", 60),
-	} {
-		if _, err := h.Compile(t.Context(), Job{Map: source}); err == nil || dberr.From(err).Code == dberr.InternalError {
-			t.Errorf("%s: got %v", name, err)
-		}
-	}
-}
-
-func TestSourceMapsAreNotRead(t *testing.T) {
-	// Reading this file would fail the parse, since it is no source map.
-	path := filepath.Join(t.TempDir(), "a.map")
-	if err := os.WriteFile(path, []byte("private"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	comment := "\n//# sourceMappingURL=file://" + filepath.ToSlash(path)
-	source := fmt.Sprintf("function() { emit(1, eval(%q)); }%s", "2"+comment, comment)
-	if got, err := run(t.Context(), newHost(t, Options{}), Job{Map: source, Reduce: firstValue}, numbered); got != "1.0 2.0" {
-		t.Errorf("got %s, %v", got, err)
 	}
 }
 

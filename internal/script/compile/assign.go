@@ -41,6 +41,13 @@ func (c *compiler) assignment(n *ast.AssignExpression) expr {
 	case *ast.Identifier, ast.Pattern:
 		evaluate := c.expression(n.Right)
 		assign := c.pattern(n.Left, c.write)
+		if slot, ok := c.local(n.Left); ok {
+			return func(f *frame) value {
+				v := evaluate(f)
+				f.vars[slot] = v
+				return v
+			}
+		}
 		return func(f *frame) value {
 			v := evaluate(f)
 			assign(f, v)
@@ -202,13 +209,20 @@ func (c *compiler) objectPattern(p *ast.ObjectPattern, bind func(*ast.Identifier
 			panic(c.unsupported(property))
 		}
 	}
+	reads := make([]func(*Machine, value) value, len(names))
+	for i, name := range names {
+		slot := c.pick(name)
+		if reads[i] = func(m *Machine, v value) value { return m.field(v, name, slot) }; lang.Inherited(name) {
+			reads[i] = func(m *Machine, v value) value { return m.get(v, name) }
+		}
+	}
 	rest := c.pattern(p.Rest, bind)
 	return func(f *frame, v value) {
 		if v.nullish() {
 			panic(giveUp("destructuring null or undefined"))
 		}
 		for i, assign := range stores {
-			assign(f, f.m.get(v, names[i]))
+			assign(f, reads[i](f.m, v))
 		}
 		if p.Rest != nil {
 			others := f.m.newObject(classPlain)

@@ -1,12 +1,7 @@
 package compile
 
 import (
-	"math"
-	"strings"
-	"unsafe"
-
 	"github.com/tranchedb/tranche/internal/document"
-	"github.com/tranchedb/tranche/internal/script/lang"
 )
 
 // lazyReads is how many fields are searched for in the BSON before an object
@@ -34,11 +29,14 @@ func (m *Machine) decode(v document.Value) value {
 		if len(v.Doc()) > 4<<10 {
 			o.items = grow(m, o.items, v.Doc().Len())
 		}
-		for item := range v.Doc().Values() {
-			m.step(1)
+		for items := v.Doc().Fields(); ; {
+			_, item, ok := items.Next()
+			if !ok {
+				m.step(len(o.items))
+				return o.value()
+			}
 			m.append(o, m.decode(item))
 		}
-		return o.value()
 	case document.TypeDate:
 		return m.newDate(float64(v.Int()))
 	case document.TypeInt64:
@@ -69,7 +67,27 @@ func (m *Machine) readStored(o *object, name string) value {
 		m.expand(o)
 		return m.own(o, name)
 	}
-	raw := o.bson.Doc().Get(name)
+	return m.remember(o, name, o.bson.Doc().Get(name))
+}
+
+// readPicked is field for the document of a map, while that is lazy.
+func (m *Machine) readPicked(slot int, name string) value {
+	switch raw := m.picker.field(slot); raw.Type() {
+	case document.TypeString:
+		return str(raw.Str())
+	case document.TypeDouble:
+		return number(raw.Double())
+	case document.TypeInt32:
+		return number(float64(raw.Int()))
+	default:
+		if i := m.find(m.document, name); i >= 0 {
+			return m.document.properties[i].value
+		}
+		return m.remember(m.document, name, raw).orUndefined()
+	}
+}
+
+func (m *Machine) remember(o *object, name string, raw document.Value) value {
 	switch raw.Type() {
 	case document.TypeMissing:
 		return absent
@@ -115,128 +133,4 @@ func (m *Machine) decodeFields(o *object) {
 		m.add(o, property{name, v, raw.Type()})
 	}
 	o.original, m.stack = len(o.properties), m.stack[:base]
-}
-
-func (m *Machine) emit(key, v value) {
-	n := len(m.emitted)
-	m.emitted = grow(m, m.emitted, 1)[:n+1]
-	// Filled in place, and the commonest pair without a call: this is the innermost loop of most jobs.
-	pair := &m.emitted[n]
-	if key.kind == kindString && key.size < document.MaxSize/2 {
-		pair.Key = document.String(key.str())
-	} else {
-		pair.Key = m.export(key, false)
-	}
-	if v.kind == kindNumber && !math.IsNaN(v.num) {
-		pair.Value = document.Double(v.num)
-	} else {
-		pair.Value = m.export(v, false)
-	}
-}
-
-// export returns the BSON for a whole key, value or result. A result that the
-// script built has its _id first.
-func (m *Machine) export(v value, result bool) document.Value {
-	if v.kind == kindUndefined {
-		return document.Null
-	}
-	leaf := leaf(v, document.TypeMissing)
-	if !leaf.IsMissing() {
-		checkSize(leaf.Size())
-		return leaf
-	}
-	o := v.object()
-	if o.class != classPlain {
-		m.builder.ResetArray()
-	} else {
-		m.builder.Reset()
-	}
-	if result && o.class == classPlain && !o.stored && m.find(o, "_id") >= 0 {
-		m.write("_id", m.own(o, "_id"), document.TypeMissing)
-		m.fill(o, true)
-	} else {
-		m.fill(o, false)
-	}
-	encoded := m.builder.Doc()
-	m.retained = max(m.retained, len(encoded))
-	kept := m.keep(append(m.reserve(len(encoded)), encoded...))
-	d := unsafe.Slice((*byte)(kept.ptr), kept.size)
-	if o.class != classPlain {
-		return document.Array(d)
-	}
-	return document.Object(d)
-}
-
-func validName(name string) bool { return strings.IndexByte(name, 0) < 0 }
-
-func checkSize(size int) {
-	if size > document.MaxSize {
-		panic(giveUp("a value that is too large"))
-	}
-}
-
-// leaf converts v, or returns Missing for an object or array to be filled in.
-func leaf(v value, stored document.Type) document.Value {
-	switch v.kind {
-	case kindNumber:
-		return lang.Number(v.num, stored)
-	case kindString:
-		return document.String(v.str())
-	case kindBool:
-		return document.Bool(v.num != 0)
-	case kindNull:
-		return document.Null
-	case kindUndefined:
-		return document.Undefined
-	}
-	switch o := v.object(); o.class {
-	case classPlain, classArray, classSparse:
-		return document.Missing
-	case classInteger, classObjectID, classBoxed:
-		return o.bson
-	case classDate:
-		if math.IsNaN(o.num) {
-			return document.Date(0)
-		}
-		return document.Date(int64(o.num))
-	}
-	panic(giveUp("converting this object to BSON"))
-}
-
-// fill writes the contents of o to the builder's open document or array.
-func (m *Machine) fill(o *object, withoutID bool) {
-	m.enter()
-	if o.class == classPlain {
-		for _, p := range m.ordered(o) {
-			if !validName(p.name) {
-				panic(giveUp("a name with a NUL character"))
-			}
-			if p.value.kind != kindAbsent && (!withoutID || p.name != "_id") {
-				m.write(p.name, p.value, p.stored)
-			}
-		}
-	} else {
-		m.step(len(o.items))
-		for _, item := range o.items {
-			m.write("", item, document.TypeMissing)
-		}
-	}
-	m.depth--
-}
-
-func (m *Machine) write(name string, v value, stored document.Type) {
-	b := &m.builder
-	leaf := leaf(v, stored)
-	checkSize(b.Size() + len(name) + leaf.Size())
-	switch {
-	case !leaf.IsMissing():
-		b.Add(name, leaf)
-		return
-	case v.is(classPlain):
-		b.OpenObject(name)
-	default:
-		b.OpenArray(name)
-	}
-	m.fill(v.object(), false)
-	b.End()
 }

@@ -93,24 +93,35 @@ func borrowed(receiver class, name string) builtin {
 	}
 }
 
-// emitArguments compiles the arguments of n if it is a plain call of emit.
-func (c *compiler) emitArguments(n *ast.CallExpression) (key, v expr) {
+// plainEmit compiles n if it is a plain call of emit, and otherwise returns nil.
+func (c *compiler) plainEmit(n *ast.CallExpression) stmt {
 	if c.code.script.Phase != lang.Map || len(n.ArgumentList) != 2 || c.builtinPath(n.Callee) != "emit" {
-		return nil, nil
+		return nil
 	}
 	for _, arg := range n.ArgumentList {
 		if _, ok := arg.(*ast.SpreadElement); ok {
-			return nil, nil
+			return nil
 		}
 	}
 	c.plainEmits[n] = true
-	return c.expression(n.ArgumentList[0]), c.expression(n.ArgumentList[1])
+	key, v := c.expression(n.ArgumentList[0]), c.expression(n.ArgumentList[1])
+	if s, ok := c.shapeOf(n.ArgumentList[1]); ok && !s.constant.IsMissing() {
+		encoded := s.constant
+		return func(f *frame) completion {
+			f.m.emitKey(key(f)).Value = encoded
+			return normal
+		}
+	}
+	return func(f *frame) completion {
+		f.m.emit(key(f), v(f))
+		return normal
+	}
 }
 
 func (c *compiler) call(n *ast.CallExpression) expr {
-	if key, v := c.emitArguments(n); key != nil {
+	if emit := c.plainEmit(n); emit != nil {
 		return func(f *frame) value {
-			f.m.emit(key(f), v(f))
+			emit(f)
 			return undefined
 		}
 	}
@@ -148,7 +159,7 @@ func (c *compiler) methodCall(callee *ast.DotExpression, args []ast.Expression) 
 		c.unknownMethods = append(c.unknownMethods, c.decline(&callee.Identifier, "the method %s", name))
 	}
 	c.code.mutates = c.code.mutates || !known || mutates(name)
-	object, push := c.expression(callee.Left), c.list(args)
+	object, push, line := c.expression(callee.Left), c.list(args), c.script.Line(callee.Identifier.Idx)
 	return func(f *frame) value {
 		m, this := f.m, object(f)
 		class := this.class()
@@ -167,7 +178,9 @@ func (c *compiler) methodCall(callee *ast.DotExpression, args []ast.Expression) 
 			}
 			panic(giveUp("a method that this value may lack"))
 		}
-		return m.callBuiltin(method, this, class, push(f))
+		base := push(f)
+		m.line = line
+		return m.callBuiltin(method, this, class, base)
 	}
 }
 

@@ -32,6 +32,7 @@ type Code struct {
 	scope   document.Doc
 	setUp   func(*Machine) value // returns the function to call
 	direct  []shape              // keys and values in turn, if the script does nothing but emit them
+	picked  []string             // the names of properties that it reads, by slot
 	globals int
 	mutates bool // it may change an object, or a variable of an enclosing function
 }

@@ -145,18 +145,28 @@ func setter(first int) builtin {
 	}
 }
 
+// writableTime returns the time of a date that has a usual text.
+func writableTime(date value) time.Time {
+	millis := date.object().num
+	t := utc(millis)
+	if year := t.Year(); math.IsNaN(millis) || year < 0 || year > 9999 {
+		panic(giveUp("a date without a four-digit year"))
+	}
+	return t
+}
+
 func formatter(layout string) builtin {
 	return func(m *Machine, this value, _ arguments) value {
-		millis := this.object().num
-		t := utc(millis)
-		if math.IsNaN(millis) || t.Year() < 0 || t.Year() > 9999 {
-			panic(giveUp("a date without a four-digit year"))
-		}
-		return m.keep(t.AppendFormat(m.reserve(len(layout)), layout))
+		return m.keep(writableTime(this).AppendFormat(m.reserve(len(layout)), layout))
 	}
 }
 
-var toISOString = formatter("2006-01-02T15:04:05.000Z")
+// toISOString goes by RFC 3339, the only layout that Go writes without parsing it.
+func toISOString(m *Machine, this value, _ arguments) value {
+	t := writableTime(this)
+	b, millis := t.AppendFormat(m.reserve(len("2006-01-02T15:04:05.000Z")), time.RFC3339), t.Nanosecond()/1e6
+	return m.keep(append(b[:len(b)-1], '.', byte('0'+millis/100), byte('0'+millis/10%10), byte('0'+millis%10), 'Z'))
+}
 
 func dateToJSON(m *Machine, this value, _ arguments) value {
 	if math.IsNaN(this.object().num) {

@@ -18,6 +18,7 @@ type shape struct {
 	name     string // in the enclosing literal
 	constant document.Value
 	path     []string
+	slot     int // of the first name in path
 	members  []shape
 }
 
@@ -31,7 +32,10 @@ func (c *compiler) shapeOf(n ast.Expression) (s shape, ok bool) {
 	case *ast.DotExpression:
 		name := lang.NameOf(&n.Identifier)
 		s, ok = c.shapeOf(n.Left)
-		return shape{path: append(s.path, name)}, ok && s.path != nil && !lang.Inherited(name)
+		if ok = ok && s.path != nil && !lang.Inherited(name); ok && len(s.path) == 0 {
+			s.slot = c.pick(name)
+		}
+		return shape{path: append(s.path, name), slot: s.slot}, ok && s.slot >= 0
 	case *ast.ObjectLiteral:
 		return c.literalShape(n)
 	}
@@ -100,40 +104,59 @@ func (c *compiler) directEmits(script *lang.Script) (shapes []shape) {
 
 // mapDirectly runs a map of shapes. It reports false if d has a value that needs more than copying.
 func (m *Machine) mapDirectly(d document.Doc) bool {
-	m.literals = m.literals[:0]
+	m.picker.start(d)
+	m.encoded = m.encoded[:0]
 	for i := range m.direct {
 		pair, shapes := &m.direct[i], m.code.direct[2*i:]
-		if !m.project(&pair.Key, &shapes[0], d) || !m.project(&pair.Value, &shapes[1], d) {
+		if !m.project(&pair.Key, &shapes[0]) || !m.project(&pair.Value, &shapes[1]) {
 			return false
 		}
 	}
 	return true
 }
 
-func (m *Machine) project(to *document.Value, s *shape, d document.Doc) bool {
-	switch {
-	case s.path != nil:
-		if *to = s.field(d); to.Type() == document.TypeUndefined {
-			*to = document.Null
-		}
-		return !to.IsMissing()
-	case s.members == nil:
+func (m *Machine) project(to *document.Value, s *shape) bool {
+	if !s.constant.IsMissing() {
 		*to = s.constant
 		return true
 	}
-	if !s.write(m.builder.Reset(), d) {
-		return false
+	return m.projectFields(to, s)
+}
+
+func (m *Machine) projectFields(to *document.Value, s *shape) bool {
+	if s.path != nil {
+		v := s.field(&m.picker)
+		if v.Type() == document.TypeUndefined {
+			v = document.Null
+		}
+		*to = v
+		return !v.IsMissing()
 	}
-	start := len(m.literals)
-	m.literals = append(m.literals, m.builder.Doc()...)
-	*to = document.Object(m.literals[start:])
+	start := len(m.encoded)
+	b := openDocument(m.encoded)
+	for i := range s.members {
+		member := &s.members[i]
+		v := member.constant
+		if member.path != nil {
+			v = member.field(&m.picker)
+		}
+		if v.IsMissing() || v.Type() == document.TypeString && len(b)+len(v.Str()) > maxRetained {
+			return false
+		}
+		b = appendField(b, member.name, v)
+	}
+	m.encoded = closeDocument(b, start)
+	*to = document.Object(m.encoded[start:])
 	return true
 }
 
 // field returns the BSON that a path is emitted as, or Missing if that takes JavaScript.
-func (s *shape) field(d document.Doc) document.Value {
-	v := document.Object(d)
-	for _, name := range s.path {
+func (s *shape) field(p *picker) document.Value {
+	if len(s.path) == 0 {
+		return document.Missing
+	}
+	v := p.field(s.slot)
+	for _, name := range s.path[1:] {
 		if v.Type() != document.TypeObject {
 			return document.Missing
 		}
@@ -142,8 +165,10 @@ func (s *shape) field(d document.Doc) document.Value {
 	switch v.Type() {
 	case document.TypeString, document.TypeBool, document.TypeNull, document.TypeInt64, document.TypeObjectID:
 		return v
-	case document.TypeInt32, document.TypeDouble:
-		return lang.Number(v.AsDouble(), document.TypeMissing)
+	case document.TypeInt32:
+		return document.Double(float64(v.Int()))
+	case document.TypeDouble:
+		return lang.Number(v.Double(), document.TypeMissing)
 	case document.TypeMissing:
 		return document.Undefined
 	case document.TypeDate:
@@ -152,19 +177,4 @@ func (s *shape) field(d document.Doc) document.Value {
 		}
 	}
 	return document.Missing
-}
-
-func (s *shape) write(b *document.Builder, d document.Doc) bool {
-	for i := range s.members {
-		member := &s.members[i]
-		v := member.constant
-		if member.path != nil {
-			v = member.field(d)
-		}
-		if v.IsMissing() || b.Size()+v.Size() > maxRetained {
-			return false
-		}
-		b.Add(member.name, v)
-	}
-	return true
 }

@@ -218,7 +218,7 @@ func (c *compiler) objectLiteral(n *ast.ObjectLiteral) expr {
 	for i, p := range n.Value {
 		m := c.objectMember(p)
 		_, isIndex := lang.Index(m.name)
-		fixed = fixed && m.key == nil && !m.spread && !isIndex && !seen[m.name]
+		fixed = fixed && m.key == nil && !m.spread && !isIndex && !seen[m.name] && validName(m.name)
 		members[i], seen[m.name] = m, true
 	}
 	if fixed {
@@ -269,26 +269,36 @@ func (c *compiler) member(n *ast.DotExpression) expr {
 	if lang.Inherited(name) || name == "prototype" {
 		panic(c.decline(n, "the property %s", name))
 	}
+	slot := c.pick(name)
 	if _, ok := n.Left.(*ast.ThisExpression); ok {
-		return func(f *frame) value {
-			this := objectThis(f.this)
-			if o := this.object(); o.lazy && len(o.properties) == 0 {
-				return f.m.readStored(o, name).orUndefined()
-			}
-			return f.m.field(this, name)
-		}
+		return func(f *frame) value { return f.m.field(objectThis(f.this), name, slot) }
 	}
-	if slot, ok := c.local(n.Left); ok {
-		return func(f *frame) value { return f.m.field(f.vars[slot], name) }
+	if variable, ok := c.local(n.Left); ok {
+		if name == "length" {
+			return func(f *frame) value {
+				v := f.vars[variable]
+				if v.is(classArray) {
+					return integer(len(v.object().items))
+				}
+				if v.kind == kindString {
+					return integer(f.m.text(v.str()).length())
+				}
+				return f.m.field(v, name, slot)
+			}
+		}
+		return func(f *frame) value { return f.m.field(f.vars[variable], name, slot) }
 	}
 	left := c.expression(n.Left)
-	return func(f *frame) value { return f.m.field(left(f), name) }
+	return func(f *frame) value { return f.m.field(left(f), name, slot) }
 }
 
-// field is get for a name that is not inherited, with the common cases first.
-func (m *Machine) field(v value, name string) value {
+// field is get for a name that is not inherited, with the common cases first. slot is the name's from pick.
+func (m *Machine) field(v value, name string, slot int) value {
 	if v.kind == kindObject {
 		o := v.object()
+		if o == m.document && o.lazy && slot >= 0 {
+			return m.readPicked(slot, name)
+		}
 		if o.class == classPlain {
 			return m.own(o, name).orUndefined()
 		}
@@ -305,8 +315,8 @@ func (c *compiler) index(n *ast.BracketExpression) expr {
 	if position, ok := c.local(n.Member); ok && arrayIsLocal {
 		return func(f *frame) value {
 			v, k := f.vars[array], f.vars[position]
-			if i := int(k.num); v.is(classArray) && k.kind == kindNumber && float64(i) == k.num && uint(i) < uint(len(v.object().items)) {
-				return v.object().items[i]
+			if item := v.item(k); item != nil {
+				return *item
 			}
 			return f.m.getIndex(v, k)
 		}
@@ -316,6 +326,18 @@ func (c *compiler) index(n *ast.BracketExpression) expr {
 		if v.kind == kindAbsent {
 			return v
 		}
-		return f.m.getIndex(v, key(f))
+		k := key(f)
+		if item := v.item(k); item != nil {
+			return *item
+		}
+		return f.m.getIndex(v, k)
 	}
+}
+
+// item returns the place of v[key] if that is an item of an array.
+func (v value) item(key value) *value {
+	if i := int(key.num); v.is(classArray) && key.kind == kindNumber && float64(i) == key.num && uint(i) < uint(len(v.object().items)) {
+		return &v.object().items[i]
+	}
+	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
-	"unsafe"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/lang"
@@ -46,12 +45,13 @@ var functions = merged(mathFunctions, arrayFunctions, dateFunctions, bsonConstru
 	},
 	"String.fromCharCode": fromCharCode,
 	"RegExp":              newRegExp,
+	"JSON.parse":          parseJSON,
 	"JSON.stringify":      stringify,
 	"decodeURIComponent":  decodeURIComponent,
 	"encodeURIComponent":  encodeURIComponent,
 	"hex_md5": func(m *Machine, _ value, args arguments) value {
 		s := m.toName(args.at(0))
-		sum := md5.Sum(unsafe.Slice(unsafe.StringData(s), len(s)))
+		sum := md5.Sum(bytesOf(s))
 		return m.keep(hex.AppendEncode(m.reserve(2*len(sum)), sum[:]))
 	},
 

@@ -63,13 +63,16 @@ type Machine struct {
 	timing        bool // started is this call's
 	started       time.Time
 	subject       document.Value
+	line          int // of the last round of a loop, or call of a method, to begin
 
 	result  value   // of the return statement in progress
 	self    value   // the call's `this`
 	globals []value // undeclared variables
 
-	direct   []Pair // what a map of shapes emits
-	literals []byte // its objects
+	document     *object // the `this` of a map
+	picker       picker  // of its fields
+	direct       []Pair  // what a map of shapes emits
+	encodedLimit int     // the length that encoded may reach in the export in progress
 
 	texts    textCache
 	matcher  matchState
@@ -85,7 +88,7 @@ type heap struct {
 	bytes                []byte
 	stack                []value // arguments and other short-lived lists
 	emitted              []Pair
-	builder              document.Builder
+	encoded              []byte // the objects and arrays that were emitted or returned
 }
 
 // frame holds the variables of one call, or of one round of a loop whose closures may keep them.
@@ -101,7 +104,7 @@ type frame struct {
 func (c *Code) NewMachine(ctx context.Context, limits lang.Limits) *Machine {
 	return &Machine{
 		code: c, ctx: ctx, limits: limits, globals: make([]value, c.globals), direct: make([]Pair, len(c.direct)/2),
-		lasting: len(c.scope) > 0 || c.script.Setup != nil, mutates: c.mutates,
+		lasting: len(c.scope) > 0 || c.script.Setup != nil, mutates: c.mutates, picker: picker{names: c.picked},
 	}
 }
 
@@ -131,7 +134,9 @@ func (m *Machine) Map(d document.Doc) ([]Pair, error) {
 func (m *Machine) mapDocument(d document.Doc) (emitted []Pair, err error) {
 	defer m.finish(&err)
 	m.begin(document.Object(d), len(d))
-	this := m.newStored(m.subject).value()
+	m.picker.start(d)
+	m.document = m.newStored(m.subject)
+	this := m.document.value()
 	if m.code.script.TakesDocument {
 		m.stack = append(m.stack, this)
 	}
@@ -171,7 +176,8 @@ func (m *Machine) reset(inputSize int) {
 	}
 	m.budget, m.spent = int(min(baseBudget+budgetPerByte*int64(inputSize), m.limits.Memory/2)), 0
 	m.nextObject, m.topFrame, m.depth, m.timing, m.texts.used = 0, 0, 0, false, 0
-	m.bytes, m.stack, m.emitted = m.bytes[:0], m.stack[:0], m.emitted[:0]
+	m.bytes, m.stack, m.emitted, m.encoded = m.bytes[:0], m.stack[:0], m.emitted[:0], m.encoded[:0]
+	m.document, m.line = nil, 0
 	for i := range m.globals {
 		m.globals[i] = absent
 	}
@@ -233,7 +239,7 @@ func (m *Machine) poll() {
 		if !phase.TakesKey() {
 			subject = lang.ID(subject)
 		}
-		panic(stopped{lang.Failure(dberr.JSInterpreterFailure, phase, 0, subject, m.limits.Overdue())})
+		panic(stopped{lang.Failure(dberr.JSInterpreterFailure, phase, m.line, subject, m.limits.Overdue())})
 	}
 }
 

@@ -19,8 +19,8 @@ var mathFunctions = map[string]builtin{
 	"Math.sin": unary(math.Sin), "Math.cos": unary(math.Cos), "Math.tan": unary(math.Tan),
 	"Math.asin": unary(math.Asin), "Math.acos": unary(math.Acos), "Math.atan": unary(math.Atan),
 	"Math.sinh": unary(math.Sinh), "Math.cosh": unary(math.Cosh), "Math.tanh": unary(math.Tanh),
-	"Math.atan2": binary(math.Atan2), "Math.pow": binary(power),
-	"Math.imul":   binary(func(x, y float64) float64 { return float64(lang.ToInt32(x) * lang.ToInt32(y)) }),
+	"Math.atan2": dyadic(math.Atan2), "Math.pow": dyadic(power),
+	"Math.imul":   dyadic(func(x, y float64) float64 { return float64(lang.ToInt32(x) * lang.ToInt32(y)) }),
 	"Math.max":    extreme(math.Inf(-1), func(x, y float64) float64 { return max(x, y) }),
 	"Math.min":    extreme(math.Inf(1), func(x, y float64) float64 { return min(x, y) }),
 	"Math.hypot":  hypot,
@@ -86,7 +86,7 @@ func unary(f func(float64) float64) builtin {
 	return func(m *Machine, _ value, args arguments) value { return number(f(m.toNumber(args.at(0)))) }
 }
 
-func binary(f func(x, y float64) float64) builtin {
+func dyadic(f func(x, y float64) float64) builtin {
 	return func(m *Machine, _ value, args arguments) value {
 		return number(f(m.toNumber(args.at(0)), m.toNumber(args.at(1))))
 	}

@@ -33,7 +33,7 @@ const (
 )
 
 // indexFrom is the number of properties or entries from which a hash table pays.
-const indexFrom = 12
+const indexFrom = 24
 
 type object struct {
 	class     class
@@ -153,6 +153,9 @@ func (m *Machine) setOwn(o *object, name string, v value) {
 	}
 	if name == "__proto__" && !o.bare {
 		panic(giveUp("__proto__"))
+	}
+	if !validName(name) {
+		panic(giveUp("a name with a NUL character"))
 	}
 	if _, isIndex := lang.Index(name); isIndex {
 		o.unordered = true

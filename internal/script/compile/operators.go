@@ -140,6 +140,15 @@ func (c *compiler) binary(n *ast.BinaryExpression) expr {
 		}
 	}
 	operate, right := arithmetic[n.Operator], c.expression(n.Right)
+	switch n.Operator {
+	case token.PLUS:
+		return func(f *frame) value { return f.m.plus(left(f), right(f)) }
+	case token.MULTIPLY:
+		return func(f *frame) value {
+			a, b := left(f), right(f)
+			return number(f.m.toNumber(a) * f.m.toNumber(b))
+		}
+	}
 	return func(f *frame) value { return operate(f.m, left(f), right(f)) }
 }
 

@@ -6,7 +6,6 @@ import (
 	"github.com/dop251/goja/ast"
 	"github.com/dop251/goja/token"
 
-	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/lang"
 )
 
@@ -85,7 +84,7 @@ func (c *compiler) statement(s ast.Statement, labels ...string) stmt {
 	case *ast.ForStatement:
 		return c.forStatement(s, labels)
 	case *ast.WhileStatement:
-		return c.loop(labels, s.Test, nil, s.Body, nil)
+		return c.loop(s, labels, s.Test, nil, s.Body, nil)
 	case *ast.DoWhileStatement:
 		return c.doWhile(s, labels)
 	case *ast.ForInStatement:
@@ -99,18 +98,8 @@ func (c *compiler) statement(s ast.Statement, labels ...string) stmt {
 // effect compiles an expression whose value is not wanted.
 func (c *compiler) effect(n ast.Expression) stmt {
 	if call, ok := n.(*ast.CallExpression); ok {
-		if key, v := c.emitArguments(call); key != nil {
-			if s, ok := c.shapeOf(call.ArgumentList[1]); ok && s.constant.Type() == document.TypeObject {
-				return func(f *frame) completion {
-					f.m.emit(key(f), null)
-					f.m.emitted[len(f.m.emitted)-1].Value = s.constant
-					return normal
-				}
-			}
-			return func(f *frame) completion {
-				f.m.emit(key(f), v(f))
-				return normal
-			}
+		if emit := c.plainEmit(call); emit != nil {
+			return emit
 		}
 	}
 	evaluate := c.expression(n)
@@ -138,6 +127,13 @@ func (c *compiler) bindings(list []*ast.Binding, lexical bool) stmt {
 		}
 		evaluate := c.optional(b.Initializer)
 		assign := c.pattern(b.Target, bind)
+		if slot, ok := c.local(b.Target); ok {
+			steps = append(steps, func(f *frame) completion {
+				f.vars[slot] = evaluate(f)
+				return normal
+			})
+			continue
+		}
 		steps = append(steps, func(f *frame) completion {
 			assign(f, evaluate(f))
 			return normal

@@ -1,7 +1,9 @@
 package compile
 
 import (
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"strings"
 	"unicode/utf8"
 
@@ -10,14 +12,10 @@ import (
 )
 
 var stringMethods = map[string]builtin{
-	"toString": toStringMethod,
-	"valueOf":  valueOfMethod,
-	"toLowerCase": func(m *Machine, this value, _ arguments) value {
-		return m.changeCase(this.str(), &lowerCase, cases.Lower)
-	},
-	"toUpperCase": func(m *Machine, this value, _ arguments) value {
-		return m.changeCase(this.str(), &upperCase, cases.Upper)
-	},
+	"toString":    toStringMethod,
+	"valueOf":     valueOfMethod,
+	"toLowerCase": toLowerCase, "toLocaleLowerCase": toLowerCase,
+	"toUpperCase": toUpperCase, "toLocaleUpperCase": toUpperCase,
 	"trim":      trimming(strings.TrimFunc),
 	"trimStart": trimming(strings.TrimLeftFunc),
 	"trimEnd":   trimming(strings.TrimRightFunc),
@@ -147,6 +145,14 @@ func byteTable(f func(byte) byte) (table [256]byte) {
 	return table
 }
 
+func toLowerCase(m *Machine, this value, _ arguments) value {
+	return m.changeCase(this.str(), &lowerCase, cases.Lower)
+}
+
+func toUpperCase(m *Machine, this value, _ arguments) value {
+	return m.changeCase(this.str(), &upperCase, cases.Upper)
+}
+
 func (m *Machine) changeCase(s string, table *[256]byte, caser func(language.Tag, ...cases.Option) cases.Caser) value {
 	changed := m.reserve(len(s))[:len(s)]
 	var all byte
@@ -209,9 +215,19 @@ func (m *Machine) splitByString(parts *object, s, separator string) {
 			m.append(parts, t.slice(i, i+1))
 		}
 	case 1:
-		// Words are short, so a loop beats a search for each.
-		start := 0
-		for i := range len(s) {
+		// Words are short, so looking at eight bytes at once beats a search for each.
+		const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+		bytes, start, i := bytesOf(s), 0, 0
+		for ; i+8 <= len(s); i += 8 {
+			x := binary.LittleEndian.Uint64(bytes[i:]) ^ ones*uint64(separator[0])
+			items := grow(m, parts.items, 8)
+			for zeros := ^(x&low + low | x | low); zeros != 0; zeros &= zeros - 1 {
+				end := i + bits.TrailingZeros64(zeros)/8
+				items, start = append(items, str(s[start:end])), end+1
+			}
+			parts.items = items
+		}
+		for ; i < len(s); i++ {
 			if s[i] == separator[0] {
 				m.append(parts, str(s[start:i]))
 				start = i + 1

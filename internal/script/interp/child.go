@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dop251/goja"
+
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/lang"
@@ -25,6 +27,8 @@ const (
 	replySize    = 1 << 20 // results are sent once there are this many bytes
 	watchPeriod  = 20 * time.Millisecond
 	maxParseTime = 10 * time.Second
+	// interruptTime is how long an overdue call has to stop and tell its line. One inside a built-in does not.
+	interruptTime = 10 * watchPeriod
 )
 
 func childArguments(limits lang.Limits) []string {
@@ -72,9 +76,10 @@ type child struct {
 
 // A call is what the child is busy with.
 type call struct {
-	phase   lang.Phase
-	subject document.Value
-	parsing bool
+	phase    lang.Phase
+	subject  document.Value
+	vm       *goja.Runtime // nil while parsing
+	checking bool
 }
 
 type request struct {
@@ -119,7 +124,7 @@ func (c *child) handle(r request) (err error) {
 		return err
 	}
 	spec := parseSpec(r.payload)
-	c.call.Store(&call{phase: spec.Phase, parsing: r.kind == frameCheck})
+	c.call.Store(&call{phase: spec.Phase, checking: r.kind == frameCheck})
 	if r.kind == frameCheck {
 		_, _, err = load(spec.Phase, spec.Source)
 		return err
@@ -164,8 +169,10 @@ func (c *child) watch() {
 			switch {
 			case heap[0].Value.Uint64() > uint64(c.limits.Memory):
 				c.abort(current, dberr.ExceededMemoryLimit, outOfMemory(c.limits))
-			case current.parsing && elapsed > min(c.limits.Time, maxParseTime):
+			case current.checking && elapsed > min(c.limits.Time, maxParseTime):
 				c.abort(current, dberr.JSInterpreterFailure, "it takes too long to parse")
+			case elapsed > c.limits.Time && current.vm != nil && elapsed <= c.limits.Time+interruptTime:
+				current.vm.Interrupt(nil)
 			case elapsed > c.limits.Time:
 				c.abort(current, dberr.JSInterpreterFailure, c.limits.Overdue())
 			}

@@ -179,7 +179,7 @@ func (r *runtime) throw(code dberr.Code, format string, args ...any) {
 
 // guard runs f under the watcher's eye, and turns whatever it throws into an error.
 func (r *runtime) guard(phase lang.Phase, subject document.Value, f func()) (err error) {
-	r.child.call.Store(&call{phase: phase, subject: subject})
+	r.child.call.Store(&call{phase: phase, subject: subject, vm: r.vm})
 	defer func() {
 		if thrown := recover(); thrown != nil {
 			code, line, problem := r.explain(thrown)
@@ -196,6 +196,9 @@ func (r *runtime) explain(thrown any) (code dberr.Code, line int, problem string
 	err, _ := thrown.(error)
 	if overflow, ok := err.(*goja.StackOverflowError); ok { //nolint:errorlint // unwrapping an exception runs script code
 		return dberr.JSInterpreterFailure, scriptLine(overflow.Stack()), stackOverflow
+	}
+	if overdue, ok := err.(*goja.InterruptedError); ok { //nolint:errorlint // as above
+		return dberr.JSInterpreterFailure, scriptLine(overdue.Stack()), r.child.limits.Overdue()
 	}
 	exception, ok := errors.AsType[*goja.Exception](err)
 	if !ok {
