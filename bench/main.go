@@ -29,6 +29,7 @@ var (
 	flightsFile = flag.String("flights", "", "gzipped JSON lines of flights; without it, the rows that need them are left out")
 	only        = flag.String("run", "", "run only the rows whose names match this pattern")
 	scale       = flag.Int("docs", 500_000, "number of generated documents")
+	scaled      = flag.Bool("scaling", false, "instead, run jobs that far outgrow a small --memory on Tranche, and report time and memory (Linux)")
 	memory      = flag.String("memory", "2GiB", "--memory of each shard that is started")
 )
 
@@ -56,19 +57,42 @@ func run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if *scaled {
+		return scaling(ctx, os.Stdout, pattern, binary, dir)
+	}
+	report := func(tranche *server) error {
+		tranche.binary, tranche.dir = binary, dir
+		return report(ctx, pattern, tranche)
+	}
 	if *trancheURI == "" {
-		cluster, startErr := testbed.Start(ctx, testbed.Layout{Binary: binary, Dir: dir, Shards: 3, ShardFlags: []string{"--memory", *memory}})
-		if startErr != nil {
-			return startErr
-		}
-		defer func() { err = errors.Join(err, cluster.Close()) }()
-		*trancheURI = cluster.URI()
+		return withCluster(ctx, testbed.Layout{Binary: binary, Dir: dir, Shards: 3, ShardFlags: []string{"--memory", *memory}}, report)
 	}
 	tranche, err := connect(ctx, *trancheURI)
 	if err != nil {
 		return err
 	}
-	tranche.binary, tranche.dir = binary, dir
+	return report(tranche)
+}
+
+// withCluster runs work on a new cluster in a folder of the layout's.
+func withCluster(ctx context.Context, layout testbed.Layout, work func(*server) error) (err error) {
+	if layout.Dir, err = os.MkdirTemp(layout.Dir, "cluster-"); err != nil {
+		return err
+	}
+	cluster, err := testbed.Start(ctx, layout)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cluster.Close(), os.RemoveAll(layout.Dir)) }()
+	s, err := connect(ctx, cluster.URI())
+	if err != nil {
+		return err
+	}
+	s.cluster = cluster
+	return errors.Join(work(s), s.Client().Disconnect(ctx))
+}
+
+func report(ctx context.Context, pattern *regexp.Regexp, tranche *server) (err error) {
 	var peer *server
 	if *mongoURI != "" {
 		if peer, err = connect(ctx, *mongoURI); err != nil {

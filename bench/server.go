@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/testbed"
 )
 
 // A server is one side of the comparison.
@@ -19,6 +20,7 @@ type server struct {
 	isTranche bool
 	shards    []string
 	loaded    map[*dataset]bool
+	cluster   *testbed.Cluster // nil if it was not started here
 	// For the rows that start a cluster of their own.
 	binary, dir string
 }

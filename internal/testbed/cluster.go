@@ -21,8 +21,8 @@ type Layout struct {
 	Binary, Dir                    string
 	Shards, Members, ConfigServers int
 	Routers                        int
-	// ShardFlags are added to every shard member's command line.
-	ShardFlags []string
+	// ShardFlags and RouterFlags are added to the command lines of those roles.
+	ShardFlags, RouterFlags []string
 	// Advertise, if set, returns the address at which others are to reach a
 	// member that listens on the given one, such as that of a proxy.
 	Advertise func(listen string) (string, error)
@@ -51,7 +51,7 @@ func Start(ctx context.Context, layout Layout) (_ *Cluster, err error) {
 	}
 	for range max(layout.Routers, 1) {
 		address := FreeAddress()
-		router := c.process("router", address, "router", "--listen", address, "--config", Addresses(c.Config))
+		router := c.process("router", address, append([]string{"router", "--listen", address, "--config", Addresses(c.Config)}, layout.RouterFlags...)...)
 		if c.Router = append(c.Router, router); router.Start() != nil {
 			return nil, fmt.Errorf("the router did not start: see %s", router.Log)
 		}
