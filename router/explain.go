@@ -82,7 +82,7 @@ func (op *operation) explainRead(read dispatch.Read) error {
 		}
 	}
 	op.reply.End().End().End().Object("splitPipeline", plan.Explain())
-	if op.replyTier(plan); op.explaining != rpc.Task_EXECUTION {
+	if describeTier(op.reply, plan); op.explaining != rpc.Task_EXECUTION {
 		return nil
 	}
 	// The shards have counted what they read. The result's size and its time come from an ordinary run.

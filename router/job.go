@@ -154,7 +154,7 @@ func clip(text string, bytes int) string {
 	return strings.Clone(strings.ToValidUTF8(text, ""))
 }
 
-// noteTier takes the tier from a reply to the job's command, or to its explanation.
+// noteTier takes the tier from what describeTier wrote.
 func (j *job) noteTier(reply document.Doc) {
 	if j == nil || reply.Get("tier").IsMissing() {
 		return

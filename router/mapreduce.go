@@ -23,8 +23,9 @@ func mapReduce(op *operation) error {
 	}
 	read := op.newRead(op.namespace(), job.Pipeline())
 	return op.read(read, func(plan *mrengine.Plan, rows mrengine.Rows) (err error) {
+		op.job.Load().noteTier(describeTier(document.Build(), plan).Doc())
 		defer func() {
-			if op.replyTier(plan); err == nil {
+			if describeTier(op.reply, plan); err == nil {
 				op.counters.noteJob(plan.Program().Tier())
 			}
 		}()
@@ -46,15 +47,15 @@ func mapReduce(op *operation) error {
 	})
 }
 
-// replyTier says how a job's JavaScript runs.
-func (op *operation) replyTier(plan *mrengine.Plan) {
-	if program := plan.Program(); program == nil {
-		return
-	} else if tier := program.Tier(); tier.Compiled {
-		op.reply.Str("tier", "compiled")
-	} else {
-		op.reply.Str("tier", "interpreted").Str("tierReason", tier.Reason)
+// describeTier adds to b how a plan's JavaScript runs, if it has any.
+func describeTier(b *document.Builder, plan *mrengine.Plan) *document.Builder {
+	if plan.Program() == nil {
+		return b
 	}
+	if tier := plan.Program().Tier(); !tier.Compiled {
+		return b.Str("tier", "interpreted").Str("tierReason", tier.Reason)
+	}
+	return b.Str("tier", "compiled")
 }
 
 // jobOutput is the out field of mapReduce.

@@ -70,7 +70,7 @@ func (op *operation) finish(err error) (reply document.Doc) {
 	}
 	reply = op.reply.Doc()
 	if j := op.job.Load(); j != nil && j.op == op {
-		if j.noteTier(reply); err != nil || !op.outlived {
+		if err != nil || !op.outlived {
 			j.end(err)
 		} else if killed != nil {
 			j.stop(killed) // its cursor was not open yet
@@ -109,7 +109,8 @@ func (op *operation) execute() error {
 		return op.err
 	}
 	if cmd.interruptible && !op.request.NoReply {
-		defer op.connection.watchHangUp(op)()
+		op.connection.socket.Watch(func() { op.kill(errHungUp) })
+		defer op.connection.socket.Unwatch()
 	}
 	if err := cmd.run(op); err != nil {
 		return err

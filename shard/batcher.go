@@ -19,7 +19,7 @@ const (
 // A batcher sends a task's rows to the router. After each batch it waits to be
 // asked for more, so an idle cursor costs no work and buffers one batch.
 type batcher struct {
-	stream   rpc.Shard_ExchangeServer
+	stream   *rpc.Exchange
 	size     int // of a batch
 	rowsLeft int // in the first batch; negative if only bytes count
 
@@ -28,7 +28,7 @@ type batcher struct {
 	reported time.Time
 }
 
-func newBatcher(stream rpc.Shard_ExchangeServer, firstRows int) *batcher {
+func newBatcher(stream *rpc.Exchange, firstRows int) *batcher {
 	b := &batcher{stream: stream, size: batchBytes, rowsLeft: firstRows, batch: &rpc.Batch{}}
 	if firstRows == 0 {
 		b.rowsLeft = -1
@@ -44,7 +44,7 @@ func (b *batcher) add(row mrengine.Row) error {
 		if err := b.send(rpc.Batch_ON_REQUEST); err != nil {
 			return err
 		}
-		if _, err := b.stream.Recv(); err != nil {
+		if err := b.stream.AwaitRequest(); err != nil {
 			return err
 		}
 		b.rowsLeft, b.batch.Rows = -1, sent[:0]

@@ -73,6 +73,7 @@ func Start(c Config) (*Server, error) {
 	scratch := s.member.Path("spill")
 	s.engine = mrengine.New(mrengine.Options{Scripts: s.scripts, Memory: c.Memory / 4, Spill: spill.Dir(scratch)})
 	rpc.RegisterShardServer(s.member.Server, s)
+	s.member.Server.HandleExchanges(s.Address(), s.exchange)
 	s.member.Serve(s.lead)
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		_ = s.Close() // the first failure is the one to report
@@ -114,30 +115,21 @@ func (s *Server) lead(ctx context.Context, term replica.Term) {
 	s.expire(ctx, term)
 }
 
-// Exchange implements rpc.ShardServer.
-func (s *Server) Exchange(stream rpc.Shard_ExchangeServer) error {
-	for {
-		request, err := stream.Recv()
-		if err != nil {
-			return err
-		}
-		switch {
-		case request.Task.GetReduce() != nil:
-			err = s.reduce(stream, request.Task)
-		case request.Task != nil:
-			err = s.runTask(stream, request.Task)
-		case request.Fetch != nil:
-			err = s.fetch(stream, request.Fetch)
-		case request.Apply != nil:
-			err = s.apply(stream, request.Apply)
-		default:
-			var written *rpc.Written
-			if written, err = s.write(stream.Context(), request.Write); err == nil {
-				err = stream.Send(&rpc.Response{Written: written})
-			}
-		}
-		if err != nil {
-			return err
-		}
+// exchange answers a request that has come on a line.
+func (s *Server) exchange(stream *rpc.Exchange, request *rpc.Request) error {
+	switch {
+	case request.Task.GetReduce() != nil:
+		return s.reduce(stream, request.Task)
+	case request.Task != nil:
+		return s.runTask(stream, request.Task)
+	case request.Fetch != nil:
+		return s.fetch(stream, request.Fetch)
+	case request.Apply != nil:
+		return s.apply(stream, request.Apply)
 	}
+	written, err := s.write(stream.Context(), request.Write)
+	if err != nil {
+		return err
+	}
+	return stream.Send(&rpc.Response{Written: written})
 }

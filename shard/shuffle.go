@@ -62,16 +62,16 @@ func (s *Server) deliver(plan *mrengine.Plan, out *batcher, run func(emit func(m
 	defer s.tapes.remove(held.Tape)
 	err := mrengine.Samples(tape, func(row mrengine.Row) { held.Samples = rpc.AppendRow(held.Samples, row.Key, row.Doc) })
 	if out.batch.Held = held; err == nil {
-		err = out.send(rpc.Batch_FOLLOWS)
+		err = out.send(rpc.Batch_ON_REQUEST)
 	}
 	for err == nil {
-		_, err = out.stream.Recv()
+		err = out.stream.AwaitRequest()
 	}
 	return err
 }
 
 // fetch sends part of a tape. Only the leader answers, so that the router and all reducers agree on whether it is lost.
-func (s *Server) fetch(stream rpc.Shard_ExchangeServer, request *rpc.Fetch) error {
+func (s *Server) fetch(stream *rpc.Exchange, request *rpc.Fetch) error {
 	if _, err := s.member.Lead(stream.Context()); err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (s *Server) fetch(stream rpc.Shard_ExchangeServer, request *rpc.Fetch) erro
 }
 
 // reduce runs a task on one partition of a shuffle.
-func (s *Server) reduce(stream rpc.Shard_ExchangeServer, task *rpc.Task) error {
+func (s *Server) reduce(stream *rpc.Exchange, task *rpc.Task) error {
 	ctx, out := stream.Context(), newBatcher(stream, 0)
 	if _, err := s.member.Lead(ctx); err != nil {
 		return err
@@ -94,7 +94,7 @@ func (s *Server) reduce(stream rpc.Shard_ExchangeServer, task *rpc.Task) error {
 	if err := out.send(rpc.Batch_ON_REQUEST); err != nil {
 		return err
 	}
-	if _, err := stream.Recv(); err != nil {
+	if err := stream.AwaitRequest(); err != nil {
 		return err
 	}
 	plan, release, err := s.plan(ctx, task)
@@ -164,7 +164,7 @@ func (m *metered) Next() (mrengine.Row, error) {
 }
 
 // apply merges a batch of a job's staged results into its output.
-func (s *Server) apply(stream rpc.Shard_ExchangeServer, request *rpc.Apply) error {
+func (s *Server) apply(stream *rpc.Exchange, request *rpc.Apply) error {
 	if _, err := s.member.Lead(stream.Context()); err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 
 // runTask runs a task on the part of its ranges that the shard owns in one
 // snapshot, and tells the router which part that leaves.
-func (s *Server) runTask(stream rpc.Shard_ExchangeServer, task *rpc.Task) error {
+func (s *Server) runTask(stream *rpc.Exchange, task *rpc.Task) error {
 	ctx, wanted := stream.Context(), rpc.SetOf(task.Ranges)
 	v, err := s.decidedView(ctx, task.Collection, wanted)
 	if err != nil {

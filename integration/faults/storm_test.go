@@ -49,6 +49,9 @@ var faults = []fault{
 	{"kill-router-unanswered", 4, killRouterUnanswered},
 	{"boomerang", 2, staged(boomerang)},
 	{"sleeper", 4, staged(sleeper)},
+	{"job-map", 2, staged(killDuring("map"))},
+	{"job-reduce", 2, staged(killDuring("reduce"))},
+	{"job-output", 2, staged(killDuring("output"))},
 	{"left-behind", 1, staged(leftBehind)},
 }
 

@@ -61,7 +61,7 @@ func (f *feed) fill() error {
 			return err
 		}
 		// Whoever has come back for a second batch will want the third, so the shard can work ahead.
-		if f.accept(response.Batch); f.begun {
+		if f.accept(response.Batch); f.begun && f.held == nil {
 			if err := f.askForMore(); err != nil {
 				return err
 			}
@@ -95,10 +95,12 @@ func (f *feed) Next() (row mrengine.Row, err error) {
 
 // Close implements mrengine.Rows.
 func (f *feed) Close() {
-	if f.stream != nil {
+	if f.stream != nil && f.mustAsk {
+		f.stream.Stop()
+	} else if f.stream != nil {
 		f.stream.Abandon()
-		f.stream = nil
 	}
+	f.stream = nil
 }
 
 // Unpacked returns rows that were packed by rpc.AppendRow.

@@ -207,6 +207,10 @@ func (a *attempt) round(plan *mrengine.Plan, sources []*result) ([]*result, erro
 		}
 		output = a.cluster.output(a.out.write())
 	}
+	for _, p := range partitions {
+		a.total += p.Bytes
+		a.progress.Reduce.add(0, p.Bytes)
+	}
 	ctx, cancel := context.WithCancel(a.ctx) // it outlasts the round, since the reducers may hold tapes
 	a.cancels = append(a.cancels, cancel)
 	var reducers errgroup.Group
@@ -218,8 +222,7 @@ func (a *attempt) round(plan *mrengine.Plan, sources []*result) ([]*result, erro
 			slots[on.Group] = make(chan struct{}, workers)
 		}
 		slot := slots[on.Group]
-		a.feeds, a.total = append(a.feeds, f), a.total+p.Bytes
-		a.progress.Reduce.add(0, p.Bytes)
+		a.feeds = append(a.feeds, f)
 		reducers.Go(func() error {
 			slot <- struct{}{}
 			defer func() { <-slot }()

@@ -12,7 +12,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"google.golang.org/grpc"
 
 	"github.com/tranchedb/tranche/internal/datadir"
 	"github.com/tranchedb/tranche/internal/dberr"
@@ -57,7 +56,7 @@ type Machine interface {
 type Member struct {
 	rpc.UnsafeMemberServer
 	// Server takes the role's services between Open and Serve.
-	Server *grpc.Server
+	Server *rpc.Server
 
 	config  Config
 	machine Machine
@@ -87,7 +86,7 @@ func Open(c Config, role, name string, storage Storage, machine Machine) (_ *Mem
 		Name: groupName, Dir: m.dir.Path("replica"), FS: c.FS,
 		Address: c.Address, Peers: c.Peers, Join: c.Join,
 		Cache: storage.Cache, MemTableSize: storage.MemTableSize, BlockSize: storage.BlockSize, Regions: storage.Regions,
-		Server: m.Server, Dial: rpc.Dial, Logger: c.Log,
+		Server: m.Server.Server, Dial: rpc.Dial, Logger: c.Log,
 	}, machine)
 	if err == nil {
 		if err = m.RecordCluster(); err != nil {

@@ -210,23 +210,27 @@ func (g *Group) Watch() (stop func()) {
 func (g *Group) watch() {
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
-	for {
+	for heard := time.Now(); ; {
 		select {
 		case <-g.ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		if g.answered.Swap(false) || g.waiting.Load() == 0 || !g.hasOthers() {
+		if g.answered.Swap(false) || g.waiting.Load() == 0 {
+			heard = time.Now()
 			continue
 		}
 		ctx, cancel := context.WithTimeout(g.ctx, watchInterval)
-		g.abandonSilent(g.Survey(ctx))
+		if g.abandonSilent(g.Survey(ctx), time.Since(heard) > Patience) {
+			heard = time.Now()
+		}
 		cancel()
 	}
 }
 
-// abandonSilent ends the calls to members that did not answer, if another leads.
-func (g *Group) abandonSilent(statuses map[string]*MemberStatus) {
+// abandonSilent ends the calls to members that did not answer, if another leads
+// or if they are overdue. It reports whether it has settled where calls stand.
+func (g *Group) abandonSilent(statuses map[string]*MemberStatus, overdue bool) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var leader *MemberStatus
@@ -235,15 +239,18 @@ func (g *Group) abandonSilent(statuses map[string]*MemberStatus) {
 			leader, g.leader = status, address
 		}
 	}
-	if leader == nil {
-		return
+	if leader == nil && !overdue {
+		return false
 	}
-	g.addresses = leader.Members
+	if len(g.addresses) > 1 && leader != nil {
+		g.addresses = leader.Members
+	}
 	for address, status := range statuses {
 		if status == nil {
 			g.dropLocked(address)
 		}
 	}
+	return true
 }
 
 // Survey asks every member for its status. One that does not answer has nil.

@@ -219,13 +219,18 @@ func (x *CollectionID) GetId() uint64 {
 	return 0
 }
 
-// Request has one of its fields, or none: a request for the next batch.
+// Request travels on a line (line.go), which carries one after another. It has
+// one of its first four fields, or none: a request for the next batch.
 type Request struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Task          *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
-	Write         *Write                 `protobuf:"bytes,2,opt,name=write,proto3" json:"write,omitempty"`
-	Fetch         *Fetch                 `protobuf:"bytes,3,opt,name=fetch,proto3" json:"fetch,omitempty"`
-	Apply         *Apply                 `protobuf:"bytes,4,opt,name=apply,proto3" json:"apply,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Task  *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	Write *Write                 `protobuf:"bytes,2,opt,name=write,proto3" json:"write,omitempty"`
+	Fetch *Fetch                 `protobuf:"bytes,3,opt,name=fetch,proto3" json:"fetch,omitempty"`
+	Apply *Apply                 `protobuf:"bytes,4,opt,name=apply,proto3" json:"apply,omitempty"`
+	// In place of a request for the next batch. It has no answer.
+	Stop bool `protobuf:"varint,5,opt,name=stop,proto3" json:"stop,omitempty"`
+	// In the first request on a line: the server that it is meant for.
+	Addressee     string `protobuf:"bytes,6,opt,name=addressee,proto3" json:"addressee,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -286,6 +291,20 @@ func (x *Request) GetApply() *Apply {
 		return x.Apply
 	}
 	return nil
+}
+
+func (x *Request) GetStop() bool {
+	if x != nil {
+		return x.Stop
+	}
+	return false
+}
+
+func (x *Request) GetAddressee() string {
+	if x != nil {
+		return x.Addressee
+	}
+	return ""
 }
 
 type Response struct {
@@ -2479,12 +2498,14 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\n" +
 	"\x18internal/rpc/shard.proto\x12\vtranche.rpc\x1a\x1einternal/catalog/catalog.proto\x1a\x19internal/rpc/member.proto\"\x1e\n" +
 	"\fCollectionID\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\"\xae\x01\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\"\xe0\x01\n" +
 	"\aRequest\x12%\n" +
 	"\x04task\x18\x01 \x01(\v2\x11.tranche.rpc.TaskR\x04task\x12(\n" +
 	"\x05write\x18\x02 \x01(\v2\x12.tranche.rpc.WriteR\x05write\x12(\n" +
 	"\x05fetch\x18\x03 \x01(\v2\x12.tranche.rpc.FetchR\x05fetch\x12(\n" +
-	"\x05apply\x18\x04 \x01(\v2\x12.tranche.rpc.ApplyR\x05apply\"\x8e\x01\n" +
+	"\x05apply\x18\x04 \x01(\v2\x12.tranche.rpc.ApplyR\x05apply\x12\x12\n" +
+	"\x04stop\x18\x05 \x01(\bR\x04stop\x12\x1c\n" +
+	"\taddressee\x18\x06 \x01(\tR\taddressee\"\x8e\x01\n" +
 	"\bResponse\x12(\n" +
 	"\x05error\x18\x01 \x01(\v2\x12.tranche.rpc.ErrorR\x05error\x12(\n" +
 	"\x05batch\x18\x02 \x01(\v2\x12.tranche.rpc.BatchR\x05batch\x12.\n" +
@@ -2695,9 +2716,8 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"CheckReply\x12\x1a\n" +
 	"\bproblems\x18\x01 \x03(\tR\bproblems\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x12\n" +
-	"\x04docs\x18\x03 \x01(\x03R\x04docs2\xde\x06\n" +
-	"\x05Shard\x12;\n" +
-	"\bExchange\x12\x14.tranche.rpc.Request\x1a\x15.tranche.rpc.Response(\x010\x01\x12:\n" +
+	"\x04docs\x18\x03 \x01(\x03R\x04docs2\xa1\x06\n" +
+	"\x05Shard\x12:\n" +
 	"\x04Join\x12\x18.tranche.rpc.JoinRequest\x1a\x18.tranche.rpc.JoinRequest\x128\n" +
 	"\x06Define\x12\x1a.tranche.rpc.DefineRequest\x1a\x12.tranche.rpc.Empty\x127\n" +
 	"\x06Retire\x12\x19.tranche.rpc.CollectionID\x1a\x12.tranche.rpc.Empty\x12=\n" +
@@ -2823,36 +2843,34 @@ var file_internal_rpc_shard_proto_depIdxs = []int32{
 	38, // 46: tranche.rpc.ReceiveRequest.donor:type_name -> tranche.catalog.Shard
 	43, // 47: tranche.rpc.DonateRequest.move:type_name -> tranche.catalog.Move
 	42, // 48: tranche.rpc.Donation.usage:type_name -> tranche.catalog.Usage
-	4,  // 49: tranche.rpc.Shard.Exchange:input_type -> tranche.rpc.Request
-	19, // 50: tranche.rpc.Shard.Join:input_type -> tranche.rpc.JoinRequest
-	20, // 51: tranche.rpc.Shard.Define:input_type -> tranche.rpc.DefineRequest
-	3,  // 52: tranche.rpc.Shard.Retire:input_type -> tranche.rpc.CollectionID
-	3,  // 53: tranche.rpc.Shard.BuildIndexes:input_type -> tranche.rpc.CollectionID
-	21, // 54: tranche.rpc.Shard.Rewrite:input_type -> tranche.rpc.RewriteRequest
-	22, // 55: tranche.rpc.Shard.Sample:input_type -> tranche.rpc.SampleRequest
-	24, // 56: tranche.rpc.Shard.Report:input_type -> tranche.rpc.ReportRequest
-	28, // 57: tranche.rpc.Shard.Split:input_type -> tranche.rpc.SplitRequest
-	29, // 58: tranche.rpc.Shard.Merge:input_type -> tranche.rpc.MergeRequest
-	30, // 59: tranche.rpc.Shard.Receive:input_type -> tranche.rpc.ReceiveRequest
-	31, // 60: tranche.rpc.Shard.Donate:input_type -> tranche.rpc.DonateRequest
-	43, // 61: tranche.rpc.Shard.Conclude:input_type -> tranche.catalog.Move
-	44, // 62: tranche.rpc.Shard.Check:input_type -> tranche.rpc.Empty
-	5,  // 63: tranche.rpc.Shard.Exchange:output_type -> tranche.rpc.Response
-	19, // 64: tranche.rpc.Shard.Join:output_type -> tranche.rpc.JoinRequest
-	44, // 65: tranche.rpc.Shard.Define:output_type -> tranche.rpc.Empty
-	44, // 66: tranche.rpc.Shard.Retire:output_type -> tranche.rpc.Empty
-	44, // 67: tranche.rpc.Shard.BuildIndexes:output_type -> tranche.rpc.Empty
-	44, // 68: tranche.rpc.Shard.Rewrite:output_type -> tranche.rpc.Empty
-	23, // 69: tranche.rpc.Shard.Sample:output_type -> tranche.rpc.SampleReply
-	25, // 70: tranche.rpc.Shard.Report:output_type -> tranche.rpc.ShardReport
-	26, // 71: tranche.rpc.Shard.Split:output_type -> tranche.rpc.CollectionReport
-	26, // 72: tranche.rpc.Shard.Merge:output_type -> tranche.rpc.CollectionReport
-	44, // 73: tranche.rpc.Shard.Receive:output_type -> tranche.rpc.Empty
-	32, // 74: tranche.rpc.Shard.Donate:output_type -> tranche.rpc.Donation
-	44, // 75: tranche.rpc.Shard.Conclude:output_type -> tranche.rpc.Empty
-	33, // 76: tranche.rpc.Shard.Check:output_type -> tranche.rpc.CheckReply
-	63, // [63:77] is the sub-list for method output_type
-	49, // [49:63] is the sub-list for method input_type
+	19, // 49: tranche.rpc.Shard.Join:input_type -> tranche.rpc.JoinRequest
+	20, // 50: tranche.rpc.Shard.Define:input_type -> tranche.rpc.DefineRequest
+	3,  // 51: tranche.rpc.Shard.Retire:input_type -> tranche.rpc.CollectionID
+	3,  // 52: tranche.rpc.Shard.BuildIndexes:input_type -> tranche.rpc.CollectionID
+	21, // 53: tranche.rpc.Shard.Rewrite:input_type -> tranche.rpc.RewriteRequest
+	22, // 54: tranche.rpc.Shard.Sample:input_type -> tranche.rpc.SampleRequest
+	24, // 55: tranche.rpc.Shard.Report:input_type -> tranche.rpc.ReportRequest
+	28, // 56: tranche.rpc.Shard.Split:input_type -> tranche.rpc.SplitRequest
+	29, // 57: tranche.rpc.Shard.Merge:input_type -> tranche.rpc.MergeRequest
+	30, // 58: tranche.rpc.Shard.Receive:input_type -> tranche.rpc.ReceiveRequest
+	31, // 59: tranche.rpc.Shard.Donate:input_type -> tranche.rpc.DonateRequest
+	43, // 60: tranche.rpc.Shard.Conclude:input_type -> tranche.catalog.Move
+	44, // 61: tranche.rpc.Shard.Check:input_type -> tranche.rpc.Empty
+	19, // 62: tranche.rpc.Shard.Join:output_type -> tranche.rpc.JoinRequest
+	44, // 63: tranche.rpc.Shard.Define:output_type -> tranche.rpc.Empty
+	44, // 64: tranche.rpc.Shard.Retire:output_type -> tranche.rpc.Empty
+	44, // 65: tranche.rpc.Shard.BuildIndexes:output_type -> tranche.rpc.Empty
+	44, // 66: tranche.rpc.Shard.Rewrite:output_type -> tranche.rpc.Empty
+	23, // 67: tranche.rpc.Shard.Sample:output_type -> tranche.rpc.SampleReply
+	25, // 68: tranche.rpc.Shard.Report:output_type -> tranche.rpc.ShardReport
+	26, // 69: tranche.rpc.Shard.Split:output_type -> tranche.rpc.CollectionReport
+	26, // 70: tranche.rpc.Shard.Merge:output_type -> tranche.rpc.CollectionReport
+	44, // 71: tranche.rpc.Shard.Receive:output_type -> tranche.rpc.Empty
+	32, // 72: tranche.rpc.Shard.Donate:output_type -> tranche.rpc.Donation
+	44, // 73: tranche.rpc.Shard.Conclude:output_type -> tranche.rpc.Empty
+	33, // 74: tranche.rpc.Shard.Check:output_type -> tranche.rpc.CheckReply
+	62, // [62:75] is the sub-list for method output_type
+	49, // [49:62] is the sub-list for method input_type
 	49, // [49:49] is the sub-list for extension type_name
 	49, // [49:49] is the sub-list for extension extendee
 	0,  // [0:49] is the sub-list for field type_name

@@ -22,7 +22,6 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Shard_Exchange_FullMethodName     = "/tranche.rpc.Shard/Exchange"
 	Shard_Join_FullMethodName         = "/tranche.rpc.Shard/Join"
 	Shard_Define_FullMethodName       = "/tranche.rpc.Shard/Define"
 	Shard_Retire_FullMethodName       = "/tranche.rpc.Shard/Retire"
@@ -44,9 +43,6 @@ const (
 //
 // Shard is served by a shard's leader. Every call is safe to repeat.
 type ShardClient interface {
-	// Exchange carries one read or write after another. Streams are pooled,
-	// because a call on an open stream costs a quarter of a unary one.
-	Exchange(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Request, Response], error)
 	// Join makes the shard part of a cluster, and returns the shard id that stands.
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinRequest, error)
 	// Define creates a collection or replaces its definition, and fences writes evaluated under the old one.
@@ -80,19 +76,6 @@ type shardClient struct {
 func NewShardClient(cc grpc.ClientConnInterface) ShardClient {
 	return &shardClient{cc}
 }
-
-func (c *shardClient) Exchange(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Request, Response], error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Shard_ServiceDesc.Streams[0], Shard_Exchange_FullMethodName, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	x := &grpc.GenericClientStream[Request, Response]{ClientStream: stream}
-	return x, nil
-}
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Shard_ExchangeClient = grpc.BidiStreamingClient[Request, Response]
 
 func (c *shardClient) Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinRequest, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -196,7 +179,7 @@ func (c *shardClient) Receive(ctx context.Context, in *ReceiveRequest, opts ...g
 
 func (c *shardClient) Donate(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[DonateRequest, Donation], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Shard_ServiceDesc.Streams[1], Shard_Donate_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Shard_ServiceDesc.Streams[0], Shard_Donate_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -233,9 +216,6 @@ func (c *shardClient) Check(ctx context.Context, in *Empty, opts ...grpc.CallOpt
 //
 // Shard is served by a shard's leader. Every call is safe to repeat.
 type ShardServer interface {
-	// Exchange carries one read or write after another. Streams are pooled,
-	// because a call on an open stream costs a quarter of a unary one.
-	Exchange(grpc.BidiStreamingServer[Request, Response]) error
 	// Join makes the shard part of a cluster, and returns the shard id that stands.
 	Join(context.Context, *JoinRequest) (*JoinRequest, error)
 	// Define creates a collection or replaces its definition, and fences writes evaluated under the old one.
@@ -270,9 +250,6 @@ type ShardServer interface {
 // pointer dereference when methods are called.
 type UnimplementedShardServer struct{}
 
-func (UnimplementedShardServer) Exchange(grpc.BidiStreamingServer[Request, Response]) error {
-	return status.Error(codes.Unimplemented, "method Exchange not implemented")
-}
 func (UnimplementedShardServer) Join(context.Context, *JoinRequest) (*JoinRequest, error) {
 	return nil, status.Error(codes.Unimplemented, "method Join not implemented")
 }
@@ -332,13 +309,6 @@ func RegisterShardServer(s grpc.ServiceRegistrar, srv ShardServer) {
 	}
 	s.RegisterService(&Shard_ServiceDesc, srv)
 }
-
-func _Shard_Exchange_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(ShardServer).Exchange(&grpc.GenericServerStream[Request, Response]{ServerStream: stream})
-}
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Shard_ExchangeServer = grpc.BidiStreamingServer[Request, Response]
 
 func _Shard_Join_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(JoinRequest)
@@ -620,12 +590,6 @@ var Shard_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
-		{
-			StreamName:    "Exchange",
-			Handler:       _Shard_Exchange_Handler,
-			ServerStreams: true,
-			ClientStreams: true,
-		},
 		{
 			StreamName:    "Donate",
 			Handler:       _Shard_Donate_Handler,

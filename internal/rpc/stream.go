@@ -4,19 +4,22 @@ import (
 	"context"
 	"errors"
 	"io"
+
+	"github.com/tranchedb/tranche/internal/dberr"
 )
 
 // maxIdleStreams bounds the pool of each connection.
 const maxIdleStreams = 256
 
-// Stream is a pooled stream to a shard's leader, lent to one request at a time.
+// Stream is a pooled line to a shard's leader, lent to one request at a time.
 type Stream struct {
-	group  *Group
-	peer   *peer
-	wire   Shard_ExchangeClient
-	cancel context.CancelFunc
-	unbind func() bool // detaches the stream from the request's context
-	ctx    context.Context
+	group     *Group
+	peer      *peer
+	line      line
+	addressed bool        // the server has been told who it should be
+	close     func()      // ends the line
+	unbind    func() bool // detaches the stream from the request's context
+	ctx       context.Context
 }
 
 // Exchange sends request to the shard's leader and returns the first
@@ -76,14 +79,15 @@ func (p *peer) borrow(ctx context.Context, g *Group) (*Stream, error) {
 		s.bind(ctx)
 		return s, nil
 	}
-	streamCtx, cancel := context.WithCancel(p.ctx)
-	s = &Stream{group: g, peer: p, cancel: cancel}
+	open, cancel := context.WithCancel(p.ctx)
+	s = &Stream{group: g, peer: p, close: cancel}
 	s.bind(ctx)
 	var err error
-	if s.wire, err = NewShardClient(p.conn).Exchange(streamCtx); err != nil {
+	if s.line, err = dialLine(open, p.address); err != nil {
 		s.Abandon()
-		return nil, err
+		return nil, s.explain(err)
 	}
+	context.AfterFunc(open, s.line.close)
 	return s, nil
 }
 
@@ -91,35 +95,54 @@ func (p *peer) emptyPool() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, s := range p.idle {
-		s.cancel()
+		s.close()
 	}
 	p.idle = nil
 }
 
-func (s *Stream) bind(ctx context.Context) { s.ctx, s.unbind = ctx, context.AfterFunc(ctx, s.cancel) }
+func (s *Stream) bind(ctx context.Context) { s.ctx, s.unbind = ctx, context.AfterFunc(ctx, s.close) }
 
-// Send sends a request. If the stream has broken, Recv says why.
+// Send sends a request.
 func (s *Stream) Send(request *Request) error {
-	if err := s.wire.Send(request); !errors.Is(err, io.EOF) {
-		return FromStatus(err)
+	if !s.addressed {
+		request.Addressee, s.addressed = s.group.identity.header(), true
 	}
-	return nil
+	s.group.waiting.Add(1)
+	defer s.group.waiting.Add(-1)
+	return s.explain(s.line.send(request))
 }
 
 // Recv returns the next response, or the error that it carries.
 func (s *Stream) Recv() (*Response, error) {
 	s.group.waiting.Add(1)
-	response, err := s.wire.Recv()
-	s.group.waiting.Add(-1)
-	switch {
-	case err == nil:
-		return response, response.Error.Err()
-	case s.ctx.Err() != nil:
-		return nil, s.ctx.Err()
-	case errors.Is(err, io.EOF):
-		return nil, &Redirect{Cause: errors.New("the shard closed the stream")}
+	defer s.group.waiting.Add(-1)
+	response := &Response{}
+	if err := s.line.receive(response); err != nil {
+		return nil, s.explain(err)
 	}
-	return nil, FromStatus(err)
+	return response, response.Error.Err()
+}
+
+// explain turns the failure of a line into a Redirect, since another attempt may reach a leader.
+func (s *Stream) explain(err error) error {
+	switch {
+	case err == nil || dberr.Is(err, dberr.ExceededMemoryLimit):
+		return err
+	case s.ctx.Err() != nil:
+		return s.ctx.Err()
+	case errors.Is(err, io.EOF):
+		err = errors.New("the shard closed the connection")
+	}
+	return &Redirect{Cause: err}
+}
+
+// Stop is Release for a stream whose shard waits to be asked for more.
+func (s *Stream) Stop() {
+	if s.Send(&Request{Stop: true}) == nil {
+		s.Release()
+	} else {
+		s.Abandon()
+	}
 }
 
 // Release returns the stream to its pool. The shard must have sent its last response.
@@ -131,12 +154,12 @@ func (s *Stream) Release() {
 		s.ctx = nil
 		p.idle = append(p.idle, s)
 	} else {
-		s.cancel()
+		s.close()
 	}
 }
 
 // Abandon closes the stream, which stops the work that the shard is doing for it.
 func (s *Stream) Abandon() {
 	s.unbind()
-	s.cancel()
+	s.close()
 }

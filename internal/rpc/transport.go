@@ -1,5 +1,5 @@
-// Package rpc is where the roles meet: the gRPC services, and clients that
-// follow a Raft group's leader.
+// Package rpc is where the roles meet: the gRPC services, the lines that carry
+// reads and writes, and clients that follow a Raft group's leader.
 package rpc
 
 import (
@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"strings"
+	sync "sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -23,6 +24,8 @@ import (
 // maxMessage bounds a message. The largest are a client's batch of writes and
 // one group's partial result.
 const maxMessage = 1 << 30
+
+const connectTime = 3 * time.Second
 
 // Identity says which group of which cluster a server belongs to. The cluster
 // is empty until a shard has been added to one.
@@ -44,46 +47,75 @@ func (id Identity) header() string { return id.Cluster + "/" + id.Role + "/" + i
 
 // admit refuses a call that is meant for another server. What the caller
 // leaves empty is not checked.
-func (id Identity) admit(ctx context.Context) error {
-	for _, header := range metadata.ValueFromIncomingContext(ctx, addresseeHeader) {
-		have := []string{id.Cluster, id.Role, id.Name}
-		for i, want := range strings.SplitN(header, "/", len(have)) {
-			if want != "" && want != have[i] {
-				return dberr.New(dberr.HostUnreachable, "the server at this address is %s, not %s", id.header(), header)
-			}
+func (id Identity) admit(addressee string) error {
+	have := []string{id.Cluster, id.Role, id.Name}
+	for i, want := range strings.SplitN(addressee, "/", len(have)) {
+		if want != "" && want != have[i] {
+			return dberr.New(dberr.HostUnreachable, "the server at this address is %s, not %s", id.header(), addressee)
 		}
 	}
 	return nil
 }
 
-// NewServer returns a server that admits only calls meant for identity, turns
-// errors into ones that a Group understands, and survives a handler's panic.
-func NewServer(identity func() Identity, log *slog.Logger) *grpc.Server {
-	guard := func(ctx context.Context, handle func() error) error {
-		return toStatus(Recovering(log, func() error {
-			if err := identity().admit(ctx); err != nil {
-				return err
-			}
-			return handle()
-		}))
-	}
-	return grpc.NewServer(
+// Server serves gRPC and lines on one port. It admits only calls meant for its
+// identity, turns errors into ones that a Group understands, and survives a handler's panic.
+type Server struct {
+	*grpc.Server
+	identity func() Identity
+	log      *slog.Logger
+	address  string
+	handle   func(*Exchange, *Request) error // nil if it serves no lines
+
+	mu        sync.Mutex // no exchange begins once ctx has ended
+	ctx       context.Context
+	cancel    context.CancelFunc
+	exchanges sync.WaitGroup
+}
+
+// NewServer returns a server without services.
+func NewServer(identity func() Identity, log *slog.Logger) *Server {
+	s := &Server{identity: identity, log: log}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.Server = grpc.NewServer(
+		grpc.Creds(sorter{insecure.NewCredentials(), s}),
 		grpc.ForceServerCodecV2(codec{}),
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 20 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-			err = guard(ctx, func() error {
+			err = s.guard(ctx, func() error {
 				reply, err = handler(ctx, request)
 				return err
 			})
 			return reply, err
 		}),
 		grpc.StreamInterceptor(func(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-			return guard(stream.Context(), func() error { return handler(server, stream) })
+			return s.guard(stream.Context(), func() error { return handler(server, stream) })
 		}),
 	)
+	return s
+}
+
+func (s *Server) guard(ctx context.Context, handle func() error) error {
+	return toStatus(Recovering(s.log, func() error {
+		for _, addressee := range metadata.ValueFromIncomingContext(ctx, addresseeHeader) {
+			if err := s.identity().admit(addressee); err != nil {
+				return err
+			}
+		}
+		return handle()
+	}))
+}
+
+// Stop ends every call, and waits for their handlers.
+func (s *Server) Stop() {
+	nearby.CompareAndDelete(s.address, s)
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	s.Server.Stop()
+	s.exchanges.Wait()
 }
 
 // Recovering runs f and turns a panic into an error, so that a bug which one
@@ -107,7 +139,7 @@ func Dial(address string) (*grpc.ClientConn, error) {
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 20 * time.Second}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
-			MinConnectTimeout: 3 * time.Second,
+			MinConnectTimeout: connectTime,
 		}),
 	)
 }
