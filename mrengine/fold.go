@@ -194,7 +194,7 @@ func zeroed[T any](s []T, n int) []T {
 }
 
 // findGroups records the routes of rows whose _id is a column's value. Apart
-// from the adding, the loop is short enough for the processor to wait for
+// from the adding, each loop is short enough for the processor to wait for
 // several groups' memory at once.
 func (f *folder) findGroups(rows []uint16) error {
 	f.startSplit()
@@ -210,8 +210,9 @@ func (f *folder) findGroups(rows []uint16) error {
 		}
 		f.routes[code] = route{uint32(len(f.states)), 2}
 		f.states = append(f.states, states...)
-		if f.table.allowance <= 0 || len(f.states) > mostRemembered {
-			break // evaluate finds the rest, and can spill
+		if err := f.table.grew(0); err != nil || f.drains != f.table.drains || len(f.states) > mostRemembered {
+			f.forget() // and leave the rows to evaluate
+			return err
 		}
 	}
 	return nil

@@ -304,10 +304,10 @@ func (r *columnRig) fill(n int32) {
 	r.put(0, docs...)
 }
 
-// decoded returns how many documents a search in a field read for want of its column.
-func (r *columnRig) decoded(field string) int64 {
+// decoded returns how many documents a search in some fields read for want of their columns.
+func (r *columnRig) decoded(fields ...string) int64 {
 	r.asDocuments.Store(0)
-	r.compare(r.open(), mrengine.Query{Pipeline: stages(`{'$match': {'` + field + `': 3}}`)}, keyspace.All())
+	r.compare(r.open(), mrengine.Query{Pipeline: stages(`{'$match': {'` + strings.Join(fields, `': 3, '`) + `': 3}}`)}, keyspace.All())
 	return r.asDocuments.Load()
 }
 
@@ -344,6 +344,12 @@ func TestALargeScanKeepsWhatFits(t *testing.T) {
 	r.decoded("b")
 	if other := r.decoded("b"); other == docs {
 		t.Error("a new workload never got columns")
+	}
+	for range 3 {
+		missed = r.decoded("a", "b")
+	}
+	if missed == docs {
+		t.Error("the columns of one field kept out those of a second")
 	}
 }
 

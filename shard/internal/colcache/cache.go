@@ -119,17 +119,23 @@ func (s *Scan) Repeats() bool { return s.last > 0 }
 
 // Get sets columns to those of v, with nil for any that the cache lacks. It
 // returns false if one of them has proved not worth keeping.
-func (s *Scan) Get(v segment.Version, columns []*columnar.Column) (worthwhile bool) {
+func (s *Scan) Get(v segment.Version, columns []*columnar.Column) bool {
 	s.cache.mu.Lock()
 	defer s.cache.mu.Unlock()
-	worthwhile = true
+	worthwhile, complete := true, true
 	for i, field := range s.Fields {
-		columns[i] = nil
-		if e := s.read(name{Version: v, field: field}); e != nil {
-			columns[i], worthwhile = e.column, worthwhile && e.column != nil
+		if element := s.cache.entries[name{Version: v, field: field}]; element == nil {
+			columns[i], complete = nil, false
+		} else if columns[i] = element.Value.(*entry).column; columns[i] == nil {
+			worthwhile = false
 		}
 	}
-	s.read(name{Version: v, isFrame: true}) // last, so that it outlives its columns
+	if complete { // or the columns of one field could fill the cache, and keep out the field that they need
+		for _, field := range s.Fields {
+			s.read(name{Version: v, field: field})
+		}
+		s.read(name{Version: v, isFrame: true}) // last, so that it outlives its columns
+	}
 	return worthwhile
 }
 
