@@ -371,13 +371,13 @@ func TestColumnsDrawRandomNumbersForEachRow(t *testing.T) {
 func TestColumnsSurviveASpillWithinARow(t *testing.T) {
 	r := newColumnRig(t, 1<<20, mrengine.Options{Memory: 8 << 10})
 	var docs []document.Doc
-	for id := range int32(100) {
+	for id := range int32(1000) {
 		tags := stages(`1, 2, 3, 4, 5, 6, 7, 8, 9, ` + fmt.Sprint(id%2))
 		docs = append(docs, document.Build().Add("_id", document.Int32(id)).Add("tags", document.Array(tags)).Doc())
 	}
 	r.put(0, docs...)
 	r.compare(r.open(), mrengine.Query{Pipeline: stages(`{'$unwind': '$tags'}, {'$group': {'_id': '$tags', 'ids': {'$push': '$_id'}}}`)}, keyspace.All())
-	if n := r.asColumns.Load(); n != 100 {
+	if n := r.asColumns.Load(); n != 1000 {
 		t.Errorf("%d rows were read from columns", n)
 	}
 }
