@@ -18,7 +18,7 @@ var (
 		  {"x": 4, "n": 0.5, "at": {"$date": {"$numberLong": "5"}}, "list": [[2], "c"], "in": {"n": 1}}]`,
 		`[{"n": 1, "list": [], "in": {}}, {"n": "s", "x": null, "at": 4, "list": [7], "in": {"n": {"$numberLong": "2"}}}, {"n": 1, "x": 1, "list": 5, "in": {}}]`,
 	}
-	tallies = [2]string{`[{"a": 1}, {"b": 2, "a": -1}, {}, {"7": 1, "3": 0.5}]`, `[{"a": null}, {"toString": 1}, 5]`}
+	tallies = [2]string{`[{"a": 1}, {"b": 2, "a": -1}, {}, {"7": 1, "3": 0.5}, {"c": 1, "d": 1, "e": 1, "f": 1, "g": 1, "h": 1, "i": 1, "j": 1, "k": 1, "l": 1, "m": 1, "n": 1, "a": 1}]`, `[{"a": null}, {"toString": 1}, 5]`}
 )
 
 var reduces = []struct {
@@ -62,6 +62,9 @@ var reduces = []struct {
 	{scalars, true, `let t = 0, i = 0; while (i < vs.length) { t += vs[i]; i++; } return t;`},
 	{scalars, true, `function add(a, b) { return a + b; } return vs.reduce(add);`},
 	{scalars, true, `const larger = (a, b) => Math.max(a, b); let t = 0; for (const v of vs) t = larger(t, v); return t;`},
+	{records, true, `var n = 0; vs.forEach(v => { if (v) n += v.n; }); return n;`},
+	{records, true, `var n = 0, x = 0; for (const v of vs) { if (v.n) n += v.n; if (v.x !== undefined) x = Math.max(x, v.x); } return [n, x];`},
+	{records, true, `var r = {at: null}; for (const v of vs) if (r.at === null || v.at < r.at) r.at = v.at; return r;`},
 	{scalars, true, `var t = 0; for (const v of vs) t += v || 0; return t;`},
 	{counts, true, `var t = 0; for (const v of vs) t += parseInt(v, 10); return t;`},
 	{scalars, true, `return vs.reduce((a, b) => Math.max(a, Number(b)), 0);`},
@@ -81,6 +84,10 @@ var reduces = []struct {
 	{tallies, false, `var r = {}; for (const v of vs) for (var f in v) if (v[f]) r[f] = (r[f] || 0) + v[f]; return r;`},
 	{tallies, false, `var r = {}, s = {}; for (const v of vs) for (var f in v) if (r[f]) s[f] = (s[f] || 0) + v[f]; else r[f] = v[f]; return s;`},
 	{tallies, false, `var r = {}; for (const v of vs) { let n; for (const f in v) n = v[f]; for (const f in v) r[f] = (r[f] || 0) + n; } return r;`},
+	{records, false, `var n = 0; for (const v of vs) if (v.x) n += v.n; return n;`},
+	{records, false, `var n = 0, x = 0; for (const v of vs) if (v.n) { n += v.n; x += v.x; } return [n, x];`},
+	{scalars, false, `var m = 9; for (const v of vs) if (v) m = Math.min(m, v); return m;`},
+	{scalars, false, `var m = null; for (const v of vs) if (!m || v < m) m = v; return m;`},
 	{scalars, false, `return vs.length;`},
 	{scalars, false, `return Array.sum(vs) / vs.length;`},
 	{scalars, false, `return Array.avg(vs);`},

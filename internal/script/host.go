@@ -5,7 +5,8 @@
 // subset of the language into closures that run in this process. Package
 // interp runs everything else in a child process, and also any single call
 // that compiled code gives up on. Package fold finds out whether a reduce
-// function lets values be combined early.
+// function lets values be combined early, and package reads which fields a map
+// function needs.
 package script
 
 import (

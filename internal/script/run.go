@@ -2,7 +2,6 @@ package script
 
 import (
 	"context"
-	"slices"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/compile"
@@ -107,10 +106,8 @@ func (m *Mapper) observable(d document.Doc) document.Value {
 		return document.Object(d)
 	}
 	m.cut.Reset()
-	for name, v := range d.All() {
-		if _, read := slices.BinarySearch(m.program.reads, name); read {
-			m.cut.Add(name, v)
-		}
+	for _, name := range m.program.reads {
+		m.cut.Add(name, d.Get(name))
 	}
 	return m.cut.Value()
 }

@@ -103,3 +103,22 @@ func FuzzCompile(f *testing.F) {
 		}
 	})
 }
+
+func TestInheritedPropertiesAreNeverTakenForMissing(t *testing.T) {
+	const list = `emit(0, [String, Number, Boolean, Array, Object].flatMap(c => Object.getOwnPropertyNames(c.prototype)).join())`
+	h := newHost(t, Options{})
+	names, err := run(t.Context(), h, Job{Map: list, Reduce: firstValue}, numbered[:1])
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := h.Compile(t.Context(), Job{Map: `emit(0, typeof [][this.name])`})
+	if err != nil {
+		t.Fatal(err)
+	}
+	machine := p.machine(t.Context(), "map")
+	for name := range strings.SplitSeq(strings.Trim(strings.TrimPrefix(names, "0.0 "), `"`), ",") {
+		if emitted, err := machine.Map(document.Build().Str("name", name).Doc()); err == nil && emitted[0].Value.Str() == "undefined" {
+			t.Errorf("compiled code does not know that %s may be inherited", name)
+		}
+	}
+}

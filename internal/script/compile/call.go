@@ -64,7 +64,7 @@ func (c *compiler) builtinValue(path string) (value, bool) {
 	}
 	c.code.mutates = c.code.mutates || mutates(path[strings.LastIndexByte(path, '.')+1:])
 	o := &object{class: classFunction, frozen: true, native: functions[path]}
-	if owner, name, ok := strings.Cut(path, ".prototype."); ok {
+	if owner, name, ok := strings.Cut(path, ".prototype."); ok && o.native == nil {
 		o.native = borrowed(prototypes[owner], name)
 	}
 	switch {

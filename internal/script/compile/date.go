@@ -94,11 +94,14 @@ var dateFunctions = map[string]builtin{
 
 var dateMethods = merged(fieldMethods(), map[string]builtin{
 	"getTime": valueOfMethod, "valueOf": valueOfMethod,
-	"getTimezoneOffset": getter(func(time.Time) int { return 0 }),
-	"toJSON":            dateToJSON,
-	"toISOString":       toISOString,
-	"toUTCString":       formatter("Mon, 02 Jan 2006 15:04:05 GMT"),
-	"toDateString":      formatter("Mon Jan 02 2006"),
+	"getTimezoneOffset":  getter(func(time.Time) int { return 0 }),
+	"toJSON":             dateToJSON,
+	"toISOString":        toISOString,
+	"toUTCString":        formatter("Mon, 02 Jan 2006 15:04:05 GMT"),
+	"toString":           dateToString,
+	"toLocaleDateString": formatter("01/02/2006"),
+	"getYear":            getter(func(t time.Time) int { return t.Year() - 1900 }),
+	"toDateString":       formatter("Mon Jan 02 2006"),
 	"setTime": func(m *Machine, this value, args arguments) value {
 		writable(this.object()).num = clipTime(m.toNumber(args.at(0)))
 		return number(this.object().num)
@@ -159,6 +162,11 @@ func formatter(layout string) builtin {
 	return func(m *Machine, this value, _ arguments) value {
 		return m.keep(writableTime(this).AppendFormat(m.reserve(len(layout)), layout))
 	}
+}
+
+func dateToString(m *Machine, this value, _ arguments) value {
+	const layout = "Mon Jan 02 2006 15:04:05 GMT-0700 (MST)"
+	return m.keep(writableTime(this).AppendFormat(m.reserve(len(layout)), layout))
 }
 
 // toISOString goes by RFC 3339, the only layout that Go writes without parsing it.

@@ -55,9 +55,10 @@ var functions = merged(mathFunctions, arrayFunctions, dateFunctions, bsonConstru
 		return m.keep(hex.AppendEncode(m.reserve(2*len(sum)), sum[:]))
 	},
 
-	"Object.keys":    listing(func(_ *Machine, name string, _ value) value { return str(name) }),
-	"Object.values":  listing(func(_ *Machine, _ string, v value) value { return v }),
-	"Object.entries": listing(func(m *Machine, name string, v value) value { return m.newArray(str(name), v).value() }),
+	"Object.keys":               listing(func(_ *Machine, name string, _ value) value { return str(name) }),
+	"Object.values":             listing(func(_ *Machine, _ string, v value) value { return v }),
+	"Object.entries":            listing(func(m *Machine, name string, v value) value { return m.newArray(str(name), v).value() }),
+	"Object.prototype.toString": typeTag,
 	"Object.hasOwn": func(m *Machine, _ value, args arguments) value {
 		return boolean(m.hasOwn(args.at(0), m.toName(args.at(1))))
 	},
@@ -136,6 +137,22 @@ func listing(item func(m *Machine, name string, v value) value) builtin {
 func toStringMethod(m *Machine, this value, _ arguments) value { return str(m.toString(this)) }
 
 func valueOfMethod(m *Machine, this value, _ arguments) value { return m.primitive(this, hintNumber) }
+
+func typeTag(_ *Machine, this value, _ arguments) value {
+	tag := [classCount]string{
+		classString: "[object String]", classNumber: "[object Number]", classBool: "[object Boolean]",
+		classPlain: "[object Object]", classArray: "[object Array]", classDate: "[object Date]",
+	}[this.class()]
+	switch {
+	case this.kind == kindNull:
+		tag = "[object Null]"
+	case this.kind == kindUndefined:
+		tag = "[object Undefined]"
+	case tag == "":
+		panic(giveUp("the tag of this object"))
+	}
+	return str(tag)
+}
 
 var objectMethods = map[string]builtin{
 	"hasOwnProperty": func(m *Machine, this value, args arguments) value {

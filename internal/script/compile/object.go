@@ -257,6 +257,12 @@ func (m *Machine) get(v value, name string) value {
 			return v
 		}
 	}
+	switch v.class() {
+	case classString, classNumber, classBool, classArray:
+		if !inheritedByValues[name] && !lang.Inherited(name) {
+			return undefined
+		}
+	}
 	panic(giveUp("a property that is inherited, or of a value that has none"))
 }
 

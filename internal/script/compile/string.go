@@ -18,6 +18,8 @@ var stringMethods = map[string]builtin{
 	"toUpperCase": toUpperCase, "toLocaleUpperCase": toUpperCase,
 	"trim":      trimming(strings.TrimFunc),
 	"trimStart": trimming(strings.TrimLeftFunc),
+	"trimLeft":  trimming(strings.TrimLeftFunc),
+	"trimRight": trimming(strings.TrimRightFunc),
 	"trimEnd":   trimming(strings.TrimRightFunc),
 
 	"charAt":      character(str(""), func(t text, i int) value { return t.slice(i, i+1) }),
@@ -215,28 +217,33 @@ func (m *Machine) splitByString(parts *object, s, separator string) {
 			m.append(parts, t.slice(i, i+1))
 		}
 	case 1:
-		// Words are short, so looking at eight bytes at once beats a search for each.
-		const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
-		bytes, start, i := bytesOf(s), 0, 0
-		for ; i+8 <= len(s); i += 8 {
-			x := binary.LittleEndian.Uint64(bytes[i:]) ^ ones*uint64(separator[0])
-			items := grow(m, parts.items, 8)
-			for zeros := ^(x&low + low | x | low); zeros != 0; zeros &= zeros - 1 {
-				end := i + bits.TrailingZeros64(zeros)/8
-				items, start = append(items, str(s[start:end])), end+1
-			}
-			parts.items = items
-		}
-		for ; i < len(s); i++ {
-			if s[i] == separator[0] {
-				m.append(parts, str(s[start:i]))
-				start = i + 1
-			}
-		}
-		m.append(parts, str(s[start:]))
+		parts.items = m.splitByByte(parts.items, s, separator[0])
 	default:
 		for part := range strings.SplitSeq(s, separator) {
 			m.append(parts, str(part))
 		}
 	}
+}
+
+// splitByByte looks at eight bytes at once. Words are short, so that beats a search for each.
+func (m *Machine) splitByByte(parts []value, s string, separator byte) []value {
+	const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	start := 0
+	for from := 0; from < len(s); from += 64 {
+		var separators uint64 // a bit for each byte of the block
+		block, i := bytesOf(s[from:min(from+64, len(s))]), 0
+		for ; i+8 <= len(block); i += 8 {
+			x := binary.LittleEndian.Uint64(block[i:]) ^ ones*uint64(separator)
+			zeros := ^(x&low + low | x | low) >> 7 // 1 in each byte of x that is 0
+			separators |= zeros * 0x0102040810204080 >> 56 << (i & 63)
+		}
+		for ; i < len(block); i++ {
+			separators |= (uint64(block[i]^separator) - 1) >> 63 << (i & 63)
+		}
+		for parts = grow(m, parts, bits.OnesCount64(separators)); separators != 0; separators &= separators - 1 {
+			end := from + bits.TrailingZeros64(separators)
+			parts, start = append(parts, str(s[start:end])), end+1
+		}
+	}
+	return append(grow(m, parts, 1), str(s[start:]))
 }

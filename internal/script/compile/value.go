@@ -126,6 +126,7 @@ func (m *Machine) primitive(v value, h hint) value {
 		if h == hintNumber {
 			return number(o.num)
 		}
+		return dateToString(m, v, nil)
 	case classInteger:
 		if h != hintString {
 			return number(o.bson.AsDouble())

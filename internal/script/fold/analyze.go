@@ -55,7 +55,7 @@ type term struct {
 	cell    *cell
 	op      operation
 	text    string
-	absent  bool // it is a field that a literal lacks, or a step that may start from one
+	absent  bool // it is null or a field that a literal lacks, or a step that may start from those
 
 	fields map[string]*cell // of a record; those of values[0] appear when they are read
 	names  []string         // of a literal, in order

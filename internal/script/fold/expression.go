@@ -44,6 +44,8 @@ func (a *analysis) evaluate(n ast.Expression) *term {
 		if n.Literal[len(n.Literal)-1] != 'n' {
 			return &term{kind: number, text: n.Literal}
 		}
+	case *ast.NullLiteral:
+		return &term{absent: true}
 	case *ast.StringLiteral:
 		return &term{kind: text, text: n.Value.String()}
 	case *ast.Identifier:

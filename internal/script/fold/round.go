@@ -141,6 +141,9 @@ func alike(x, y *term) bool {
 func (a *analysis) choose(test, thenNode, otherwiseNode ast.Expression) *term {
 	comparison, ok := test.(*ast.BinaryExpression)
 	require(ok && isPure(test) && isPure(thenNode) && isPure(otherwiseNode))
+	if comparison.Operator == token.LOGICAL_OR {
+		return a.firstOrBetter(comparison, thenNode, otherwiseNode)
+	}
 	smaller, larger := a.evaluate(comparison.Left), a.evaluate(comparison.Right)
 	switch comparison.Operator {
 	case token.GREATER, token.GREATER_OR_EQUAL:

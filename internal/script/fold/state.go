@@ -2,6 +2,7 @@ package fold
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -192,19 +193,31 @@ func (s *state) collect(p *partial, op operation, v document.Value) {
 		s.held += cap(c.items.elements)
 		return
 	}
-	if c.index == nil {
-		c.index = map[string]int{}
-	}
 	for name, count := range v.Doc().All() {
-		if i, ok := c.index[name]; ok {
+		if i := c.find(name); i >= 0 {
 			c.totals[i] += toNumber(count)
 			continue
 		}
-		name = strings.Clone(name)
-		c.index[name] = len(c.names)
-		c.names, c.totals = append(c.names, name), append(c.totals, toNumber(count))
+		c.names, c.totals = append(c.names, strings.Clone(name)), append(c.totals, toNumber(count))
 		s.held += len(name) + 80
 	}
+}
+
+// find returns the position of a name, or -1. Most tallies are small, and need no index.
+func (c *collection) find(name string) int {
+	if len(c.names) <= 12 {
+		return slices.Index(c.names, name)
+	}
+	if c.index == nil {
+		c.index = map[string]int{}
+	}
+	for i := len(c.index); i < len(c.names); i++ {
+		c.index[c.names[i]] = i
+	}
+	if i, ok := c.index[name]; ok {
+		return i
+	}
+	return -1
 }
 
 func (s *state) Partial() document.Value {

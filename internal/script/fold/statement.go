@@ -143,12 +143,7 @@ func (a *analysis) branch(s *ast.IfStatement) {
 		return
 	}
 	if a.round != nil {
-		// if (v.low < r.low) r.low = v.low
-		statement, ok := only(s.Consequent).(*ast.ExpressionStatement)
-		require(ok && s.Alternate == nil)
-		assignment, ok := statement.Expression.(*ast.AssignExpression)
-		require(ok && assignment.Operator == token.ASSIGN)
-		a.store(assignment.Left, a.choose(s.Test, assignment.Right, assignment.Left))
+		a.roundBranch(s)
 		return
 	}
 	// if (values.length === 1) return values[0]

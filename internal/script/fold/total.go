@@ -11,10 +11,11 @@ import (
 // total is state for the commonest plan, a sum of numbers, in a fraction of
 // the time and space. It holds its result as BSON, and so never allocates.
 type total struct {
-	general *state // takes over at the first value that is no number
+	general *state  // takes over at the first value that is no number
+	count   uint8   // 0, 1, or 2 for more
+	_       [5]byte // aligns the sum
 	// array has the first value, and the sum of the others.
 	array [4 + 2*elementSize + 1]byte
-	count uint8 // 0, 1, or 2 for more
 }
 
 const (

@@ -52,8 +52,8 @@ func ServeIfChild() {
 	debug.SetMemoryLimit(memory * 3 / 4)
 	// Calls make garbage and keep nothing, so the collector need not run before there are 32 MiB.
 	debug.SetGCPercent(800)
-	// The server has a child for each core that it wants to use.
-	goruntime.GOMAXPROCS(1)
+	// One for the script and one for the collector: the server has a child for each core.
+	goruntime.GOMAXPROCS(2)
 	limitMemory(memory)
 
 	c := &child{limits: lang.Limits{Memory: memory, Time: limit}, out: os.Stdout}

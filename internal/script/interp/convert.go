@@ -39,7 +39,7 @@ func (r *runtime) decode(v document.Value) goja.Value {
 	case document.TypeDouble:
 		return r.vm.ToValue(v.Double())
 	case document.TypeString, document.TypeSymbol:
-		return r.vm.ToValue(v.Str())
+		return r.decodeString(v.Str())
 	case document.TypeObject:
 		return r.vm.NewDynamicObject(&stored{r: r, raw: v.Doc()})
 	case document.TypeArray:
@@ -60,6 +60,26 @@ func (r *runtime) decode(v document.Value) goja.Value {
 		return r.function(lang.Function, source)
 	}
 	return r.box(v)
+}
+
+// decodeString remembers the first short strings that it meets. Those that
+// recur, as keys do, are among them, and then cost no allocation.
+func (r *runtime) decodeString(s string) goja.Value {
+	const maxSize, maxCount = 16, 4096
+	if len(s) > maxSize {
+		return r.vm.ToValue(s)
+	}
+	v := r.shortStrings[s]
+	if v != nil {
+		return v
+	}
+	if len(r.shortStrings) == maxCount {
+		return r.vm.ToValue(s)
+	}
+	s = strings.Clone(s) // or it would keep its whole batch
+	v = r.vm.ToValue(s)
+	r.shortStrings[s] = v
+	return v
 }
 
 // export returns the BSON for a whole key or value. It is valid until the

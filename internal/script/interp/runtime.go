@@ -42,6 +42,8 @@ type runtime struct {
 	// builders is a free list: a getter may emit while a value is being encoded.
 	builders []*document.Builder
 	exported []byte
+
+	shortStrings map[string]goja.Value
 }
 
 // A callable panics with whatever its function throws.
@@ -58,7 +60,10 @@ func load(phase lang.Phase, source string, fixedGlobals ...string) (*lang.Script
 }
 
 func newRuntime(spec Spec, c *child) (*runtime, error) {
-	r := &runtime{vm: goja.New(), child: c, phase: spec.Phase, promises: spec.mentions("async") || spec.mentions("Promise")}
+	r := &runtime{
+		vm: goja.New(), child: c, phase: spec.Phase, shortStrings: map[string]goja.Value{},
+		promises: spec.mentions("async") || spec.mentions("Promise"),
+	}
 	// Without this, eval would read any file that a comment names.
 	r.vm.SetParserOptions(parser.WithDisableSourceMaps)
 	r.vm.SetMaxCallStackSize(maxCallDepth)

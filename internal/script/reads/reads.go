@@ -3,6 +3,10 @@
 // It follows the document from `this` into variables, parameters and the
 // receivers of callbacks, and gives up where it goes anywhere else. Variables
 // are told apart by name alone, which can only add to the answer.
+//
+// A script that computes the names of built-ins could still replace one, and be
+// handed the document. So the interpreter is sent only the fields found here,
+// and even that script does the same whatever else the document has.
 package reads
 
 import (
@@ -15,6 +19,9 @@ import (
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/lang"
 )
+
+// maxFields is how many fields are worth picking out of a document.
+const maxFields = 64
 
 // Fields returns the names of the top-level fields in order, or false if the
 // script may observe any. helpers has the code in the scope, parsed.
@@ -31,7 +38,7 @@ func Fields(script *lang.Script, scope document.Doc, helpers map[string]*lang.Sc
 		return nil, false
 	}
 	for ; len(a.pending) > 0; a.pending = a.pending[1:] {
-		if !a.use(a.pending[0]) {
+		if !a.use(a.pending[0]) || len(a.fields) > maxFields {
 			return nil, false
 		}
 	}
