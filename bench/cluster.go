@@ -23,7 +23,7 @@ var moved = &dataset{
 	docs: func() ([]bson.Raw, error) { return generate(movedDocs, event), nil },
 	prepare: func(ctx context.Context, s *server) error {
 		if len(s.shards) < 2 {
-			return errNeedsShards
+			return errNotApplicable
 		}
 		if _, err := s.admin(ctx, `{"shardCollection": "bench.moved", "key": {"_id": 1}}`); err != nil {
 			return err

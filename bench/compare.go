@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,21 +32,34 @@ type row struct {
 type measurement struct {
 	elapsed    time.Duration
 	operations int    // for a rate; zero if the time is the figure
+	bytes      int64  // if memory is the figure
 	answer     answer // must be the same on both servers
 }
 
 func (m measurement) String() string {
 	switch {
+	case m.bytes > 0:
+		return humanize.Comma(m.bytes>>20) + " MiB"
 	case m.elapsed == 0:
 		return ""
 	case m.operations > 0:
 		return humanize.Comma(int64(float64(m.operations)/m.elapsed.Seconds())) + "/s"
+	case m.elapsed < 10*time.Millisecond:
+		return fmt.Sprintf("%.2f ms", m.elapsed.Seconds()*1000)
 	default:
 		return humanize.Comma(m.elapsed.Milliseconds()) + " ms"
 	}
 }
 
-func allRows() []row { return slices.Concat(jobRows(), requestRows(), clusterRows()) }
+// cost is the figure of which less is better.
+func (m measurement) cost() float64 { return float64(m.bytes) + m.elapsed.Seconds() }
+
+func allRows() []row {
+	if *breadth {
+		return breadthRows()
+	}
+	return slices.Concat(flightRows(), jobRows(), styleRows(), requestRows(), latencyRows(), clusterRows())
+}
 
 // compare prints a Markdown table of the rows that match. peer may be nil.
 func compare(ctx context.Context, out io.Writer, pattern *regexp.Regexp, tranche, peer *server) error {
@@ -61,7 +75,7 @@ func compare(ctx context.Context, out io.Writer, pattern *regexp.Regexp, tranche
 		if err == nil && peer != nil && !r.trancheOnly {
 			theirs, err = peer.measure(ctx, r)
 		}
-		if errors.Is(err, errNeedsShards) {
+		if errors.Is(err, errNotApplicable) {
 			continue
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
@@ -73,8 +87,8 @@ func compare(ctx context.Context, out io.Writer, pattern *regexp.Regexp, tranche
 		}
 		show := func(name string, theirs, ours measurement) {
 			ratio := ""
-			if theirs.elapsed > 0 {
-				ratio = fmt.Sprintf("%.1fx", theirs.elapsed.Seconds()/ours.elapsed.Seconds())
+			if theirs.cost() > 0 {
+				ratio = fmt.Sprintf("%.1fx", theirs.cost()/ours.cost())
 			}
 			fmt.Fprintf(out, line, name, theirs, ours, ratio)
 		}
@@ -88,7 +102,7 @@ func compare(ctx context.Context, out io.Writer, pattern *regexp.Regexp, tranche
 }
 
 func median(ms []measurement) measurement {
-	return slices.SortedFunc(slices.Values(ms), func(a, b measurement) int { return int(a.elapsed - b.elapsed) })[len(ms)/2]
+	return slices.SortedFunc(slices.Values(ms), func(a, b measurement) int { return cmp.Compare(a.cost(), b.cost()) })[len(ms)/2]
 }
 
 func (s *server) measure(ctx context.Context, r row) ([]measurement, error) {

@@ -23,7 +23,7 @@ import (
 // A dataset is a collection that rows read and leave as it was.
 type dataset struct {
 	name    string
-	prepare func(ctx context.Context, s *server) error
+	prepare func(ctx context.Context, s *server) error // nil leaves it on one shard, without a shard key
 	docs    func() ([]bson.Raw, error)
 }
 
@@ -40,9 +40,8 @@ var (
 		docs:    sync.OnceValues(func() ([]bson.Raw, error) { return generate(*scale, event), nil }),
 	}
 	users = &dataset{
-		name:    "users",
-		prepare: func(ctx context.Context, s *server) error { return s.spread(ctx, "users", userCount) },
-		docs:    func() ([]bson.Raw, error) { return generate(userCount, user), nil },
+		name: "users",
+		docs: func() ([]bson.Raw, error) { return generate(userCount, user), nil },
 	}
 	// Tranche spreads the flights by itself. MongoDB is given the key that spreads them best.
 	// They are read anew for each server: kept, they would slow the client's collector in every later row.
@@ -64,7 +63,7 @@ func (s *server) load(ctx context.Context, d *dataset) error {
 	}
 	s.loaded[d] = true
 	docs, err := d.docs()
-	if err == nil {
+	if err == nil && d.prepare != nil {
 		err = d.prepare(ctx, s)
 	}
 	if err == nil {
@@ -73,18 +72,24 @@ func (s *server) load(ctx context.Context, d *dataset) error {
 	if err != nil {
 		return err
 	}
-	debug.FreeOSMemory()
+	if debug.FreeOSMemory(); d.prepare == nil {
+		return nil
+	}
 	return s.awaitBalance(ctx, d.name)
 }
 
 func (s *server) insertAll(ctx context.Context, name string, docs []bson.Raw) error {
+	return inBatches(ctx, docs, func(ctx context.Context, batch []bson.Raw) error {
+		_, err := s.Collection(name).InsertMany(ctx, batch, options.InsertMany().SetOrdered(false))
+		return err
+	})
+}
+
+func inBatches(ctx context.Context, docs []bson.Raw, insert func(context.Context, []bson.Raw) error) error {
 	clients, ctx := errgroup.WithContext(ctx)
 	clients.SetLimit(insertClients)
 	for batch := range slices.Chunk(docs, insertBatch) {
-		clients.Go(func() error {
-			_, err := s.Collection(name).InsertMany(ctx, batch, options.InsertMany().SetOrdered(false))
-			return err
-		})
+		clients.Go(func() error { return insert(ctx, batch) })
 	}
 	return clients.Wait()
 }

@@ -18,7 +18,6 @@ const sum = `function(key, values) { return Array.sum(values); }`
 
 func jobRows() []row {
 	return []row{
-		job{name: "mapReduce: count per origin, 3M flights", data: flights, mapper: `function() { emit(this.origin, ROUND); }`, reduce: sum}.row(),
 		job{name: "mapReduce: count per key", data: events, mapper: `function() { emit(this.kind, ROUND); }`, reduce: sum}.row(),
 		job{
 			name: "mapReduce: objects, filter, finalize", data: events, query: `{"amount": {"$gt": ROUND}}`,
@@ -47,10 +46,8 @@ func jobRows() []row {
 			`{"$group": {"_id": "$user", "total": {"$sum": "$amount"}}}, {"$sort": {"total": -1, "_id": 1}}, {"$limit": 1ROUND}`, events),
 		pipeline("aggregate: unwind and group", `{"$unwind": "$tags"}, {"$group": {"_id": "$tags", "n": {"$sum": ROUND}}}`, events),
 		pipeline("aggregate: $lookup, then group",
-			`{"$match": {"_id": {"$lt": 2000ROUND}}}, {"$lookup": {"from": "users", "localField": "user", "foreignField": "_id", "as": "who"}},
-			 {"$unwind": "$who"}, {"$group": {"_id": "$who.country", "total": {"$sum": "$amount"}}}`, events, users),
-		pipeline("aggregate: group 3M flights, changing filter",
-			`{"$match": {"delay": {"$gt": ROUND}}}, {"$group": {"_id": "$origin", "n": {"$sum": 1}, "mean": {"$avg": "$delay"}}}`, flights),
+			`{"$lookup": {"from": "users", "localField": "user", "foreignField": "_id", "as": "who"}},
+			 {"$unwind": "$who"}, {"$group": {"_id": "$who.country", "total": {"$sum": "$amount"}, "n": {"$sum": ROUND}}}`, events, users),
 	}
 }
 
@@ -63,7 +60,7 @@ type job struct {
 }
 
 func (j job) row() row {
-	return row{name: j.name, data: []*dataset{j.data}, reportFirst: j.into == "", run: j.run}
+	return row{name: j.name, data: []*dataset{j.data}, reportFirst: true, run: j.run}
 }
 
 func (j job) run(ctx context.Context, s *server, round int) (measurement, error) {
@@ -101,8 +98,8 @@ func (j job) run(ctx context.Context, s *server, round int) (measurement, error)
 }
 
 func pipeline(name, stages string, data ...*dataset) row {
-	return row{name: name, data: data, run: func(ctx context.Context, s *server, round int) (measurement, error) {
-		command := parse(`{"aggregate": %q, "pipeline": [%s], "cursor": {}}`, data[0].name, forRound(stages, round))
+	return row{name: name, data: data, reportFirst: !*breadth, run: func(ctx context.Context, s *server, round int) (measurement, error) {
+		command := parse(`{"aggregate": %q, "pipeline": [%s], "cursor": {}, "allowDiskUse": true}`, data[0].name, forRound(stages, round))
 		var a answer
 		m, err := timed(func() error {
 			cursor, err := s.RunCommandCursor(ctx, command)

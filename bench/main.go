@@ -15,6 +15,7 @@ import (
 	"os/signal"
 	"regexp"
 	"runtime"
+	"runtime/debug"
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -29,12 +30,16 @@ var (
 	flightsFile = flag.String("flights", "", "gzipped JSON lines of flights; without it, the rows that need them are left out")
 	only        = flag.String("run", "", "run only the rows whose names match this pattern")
 	scale       = flag.Int("docs", 500_000, "number of generated documents")
+	members     = flag.Int("members", 1, "members of each shard that is started")
+	breadth     = flag.Bool("breadth", false, "instead, run the rows that try other shapes of data and of work")
+	duckDB      = flag.String("duckdb", "", "DuckDB's program, to time it on the grouping of the flights")
 	scaled      = flag.Bool("scaling", false, "instead, run jobs that far outgrow a small --memory on Tranche, and report time and memory (Linux)")
 	memory      = flag.String("memory", "2GiB", "--memory of each shard that is started")
 )
 
 func main() {
 	flag.Parse()
+	debug.SetGCPercent(400) // the client shares the cores with the servers, and should take little from either
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx)
 	if stop(); err != nil {
@@ -65,7 +70,7 @@ func run(ctx context.Context) (err error) {
 		return report(ctx, pattern, tranche)
 	}
 	if *trancheURI == "" {
-		return withCluster(ctx, testbed.Layout{Binary: binary, Dir: dir, Shards: 3, ShardFlags: []string{"--memory", *memory}}, report)
+		return withCluster(ctx, testbed.Layout{Binary: binary, Dir: dir, Shards: 3, Members: *members, ShardFlags: []string{"--memory", *memory}}, report)
 	}
 	tranche, err := connect(ctx, *trancheURI)
 	if err != nil {
@@ -101,11 +106,18 @@ func report(ctx context.Context, pattern *regexp.Regexp, tranche *server) (err e
 		fmt.Printf("MongoDB %s, ", peer.version)
 	}
 	fmt.Printf("%s, %d cores, %d generated documents\n\n", runtime.Version(), runtime.NumCPU(), *scale)
-	return compare(ctx, os.Stdout, pattern, tranche, peer)
+	if err := compare(ctx, os.Stdout, pattern, tranche, peer); err != nil || *duckDB == "" {
+		return err
+	}
+	return timeDuckDB(ctx, os.Stdout)
+}
+
+func dial(uri string) (*mongo.Client, error) {
+	return mongo.Connect(options.Client().ApplyURI(uri).SetMaxPoolSize(manyClients).SetWriteConcern(writeconcern.Majority()))
 }
 
 func connect(ctx context.Context, uri string) (*server, error) {
-	client, err := mongo.Connect(options.Client().ApplyURI(uri).SetWriteConcern(writeconcern.Majority()))
+	client, err := dial(uri)
 	if err != nil {
 		return nil, err
 	}

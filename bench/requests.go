@@ -38,7 +38,8 @@ func requestRows() []row {
 			return document.Build().Int("user", r.Int64N(userCount)).Doc()
 		}),
 		{name: "read a whole collection", data: []*dataset{events}, run: readAll},
-		{name: "bulk insert, 4 clients", run: bulkInsert},
+		bulkInsert("bulk insert, 4 clients, InsertMany", events, (*server).insertAll),
+		bulkInsert("bulk insert, 4 clients, insert command", events, (*server).insertEncoded),
 		inserts("insert, 1 client", 1, 1500),
 		inserts("insert, 32 clients", 32, 6400),
 		{name: "update, 32 clients", data: []*dataset{indexed}, run: func(ctx context.Context, s *server, round int) (measurement, error) {
@@ -119,22 +120,41 @@ func (s *server) writing(ctx context.Context, keys int, work func(collection str
 	return m, err
 }
 
-func bulkInsert(ctx context.Context, s *server, _ int) (measurement, error) {
-	docs, err := events.docs()
-	if err != nil {
-		return measurement{}, err
-	}
-	return s.writing(ctx, len(docs), func(collection string) (measurement, error) {
-		m, err := timed(func() error { return s.insertAll(ctx, collection, docs) })
-		m.operations = len(docs)
-		return m, err
+func bulkInsert(name string, data *dataset, insert func(*server, context.Context, string, []bson.Raw) error) row {
+	return row{name: name, run: func(ctx context.Context, s *server, _ int) (measurement, error) {
+		docs, err := data.docs()
+		if err != nil {
+			return measurement{}, err
+		}
+		return s.writing(ctx, len(docs), func(collection string) (measurement, error) {
+			m, err := timed(func() error { return insert(s, ctx, collection, docs) })
+			m.operations = len(docs)
+			return m, err
+		})
+	}}
+}
+
+// insertEncoded is insertAll without InsertMany, which encodes each document again and takes more processor time than Tranche does.
+func (s *server) insertEncoded(ctx context.Context, name string, docs []bson.Raw) error {
+	return inBatches(ctx, docs, func(ctx context.Context, batch []bson.Raw) error {
+		command := document.Build().Grow(len(batch)*(len(batch[0])+32)).Str("insert", name).Bool("ordered", false).
+			OpenObject("writeConcern").Str("w", "majority").End().OpenArray("documents")
+		for _, d := range batch {
+			command.Push(document.Object(document.Doc(d)))
+		}
+		return s.RunCommand(ctx, bson.Raw(command.Doc())).Err()
 	})
+}
+
+func shuffled(n int) []bson.Raw {
+	docs := generate(n, event)
+	rand.New(rand.NewPCG(1, 1)).Shuffle(n, func(i, j int) { docs[i], docs[j] = docs[j], docs[i] })
+	return docs
 }
 
 func inserts(name string, clients, operations int) row {
 	return row{name: name, run: func(ctx context.Context, s *server, round int) (measurement, error) {
-		docs := generate(operations, event)
-		rand.New(rand.NewPCG(1, 1)).Shuffle(len(docs), func(i, j int) { docs[i], docs[j] = docs[j], docs[i] })
+		docs := shuffled(operations)
 		return s.writing(ctx, operations, func(collection string) (measurement, error) {
 			return concurrently(ctx, clients, operations, round, func(_ *rand.Rand, i int) (answer, error) {
 				_, err := s.Collection(collection).InsertOne(ctx, docs[i])

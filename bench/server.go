@@ -25,7 +25,7 @@ type server struct {
 	binary, dir string
 }
 
-var errNeedsShards = errors.New("the row needs a sharded cluster")
+var errNotApplicable = errors.New("the row needs shards, or a cluster that was started here")
 
 // parse reads Extended JSON with Sprintf's verbs in it.
 func parse(format string, args ...any) bson.Raw {
