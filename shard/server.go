@@ -55,11 +55,14 @@ type Server struct {
 	dispatch    *dispatch.Cluster // nil until a job writes its output
 }
 
+// Storage returns the part of a member's memory that holds Pebble's cache and memtables.
+func Storage(memory int64) int64 { return memory / 2 }
+
 // Start opens a member's directory and serves it.
 func Start(c Config) (*Server, error) {
 	s := &Server{log: c.Log, machine: newMachine(), latches: newLatches(), tapes: tapes{byID: map[string]*mrengine.Tape{}}}
 	s.columns = colcache.New(c.Memory / 8)
-	cache := pebble.NewCache(c.Memory / 2)
+	cache := pebble.NewCache(Storage(c.Memory))
 	defer cache.Unref()
 	storage := member.Storage{
 		Cache: cache, MemTableSize: uint64(min(c.Memory/16, 64<<20)), BlockSize: 32 << 10,

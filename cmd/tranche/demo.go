@@ -8,6 +8,8 @@ import (
 
 	"github.com/tranchedb/tranche/internal/console"
 	"github.com/tranchedb/tranche/internal/demo"
+	"github.com/tranchedb/tranche/internal/memory"
+	"github.com/tranchedb/tranche/shard"
 )
 
 func demoCommand() *cobra.Command {
@@ -16,7 +18,7 @@ func demoCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP) // closing the terminal also cleans up
 			defer stop()
-			budgetHeap(512 << 20)
+			memory.Budget(512<<20, shard.Storage(512<<20))
 			return interruption(ctx, demo.Run(ctx, console.NewScreen(cmd.OutOrStdout()), demo.Full), "the demo's cluster is gone")
 		},
 	}

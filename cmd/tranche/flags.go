@@ -6,6 +6,8 @@ import (
 	"net"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/tranchedb/tranche/internal/memory"
 )
 
 // byteSize is a flag such as 64MiB, within limits.
@@ -27,7 +29,11 @@ func (s *byteSize) Set(text string) error {
 	return nil
 }
 
-func memoryFlag(bytes int64) *byteSize { return &byteSize{bytes, 64 << 20, math.MaxInt64 >> 12} }
+// memoryFlag defaults to one of so many parts of the machine's memory.
+func memoryFlag(parts int64) *byteSize {
+	const least = 64 << 20
+	return &byteSize{max(memory.Machine()/parts/least, 1) * least, least, math.MaxInt64 >> 12}
+}
 
 // checkLoopback refuses an address that other machines could reach.
 func checkLoopback(address string) error {

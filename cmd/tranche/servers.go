@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -17,6 +15,7 @@ import (
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/local"
 	"github.com/tranchedb/tranche/internal/member"
+	"github.com/tranchedb/tranche/internal/memory"
 	"github.com/tranchedb/tranche/router"
 	"github.com/tranchedb/tranche/shard"
 )
@@ -38,18 +37,10 @@ func serve(cmd *cobra.Command, server io.Closer, format string, args ...any) err
 	return server.Close()
 }
 
-// budgetHeap lets the heap grow freely within the budget, which saves most collections.
-func budgetHeap(memory int64) {
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(400)
-		debug.SetMemoryLimit(memory + memory/2)
-	}
-}
-
 func devCommand() *cobra.Command {
 	var config local.Config
 	chunkSize := &byteSize{catalog.DefaultChunkSize, catalog.MinChunkSize, catalog.MaxChunkSize}
-	memory := memoryFlag(2 << 30)
+	budget := memoryFlag(4)
 	cmd := &cobra.Command{
 		Use: "dev", Short: "Run a whole cluster in one process, keeping its data", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -59,8 +50,8 @@ func devCommand() *cobra.Command {
 			if err := checkLoopback(config.Listen); err != nil {
 				return err
 			}
-			budgetHeap(memory.bytes)
-			config.ChunkSize, config.Memory, config.Log = chunkSize.bytes, memory.bytes, newLog(cmd)
+			memory.Budget(budget.bytes, shard.Storage(budget.bytes))
+			config.ChunkSize, config.Memory, config.Log = chunkSize.bytes, budget.bytes, newLog(cmd)
 			cluster, err := local.Start(cmd.Context(), config)
 			if err != nil {
 				return err
@@ -72,7 +63,7 @@ func devCommand() *cobra.Command {
 	cmd.Flags().StringVar(&config.Listen, "listen", "127.0.0.1:27017", "address for clients")
 	cmd.Flags().IntVar(&config.Shards, "shards", 3, "number of shards; those that the directory already has are always run")
 	cmd.Flags().Var(chunkSize, "chunk-size", "size at which chunks split")
-	cmd.Flags().Var(memory, "memory", memoryUsage)
+	cmd.Flags().Var(budget, "memory", memoryUsage)
 	interpretFlag(cmd, &config.Interpret)
 	return cmd
 }
@@ -138,7 +129,7 @@ func shardCommand() *cobra.Command {
 	var flags memberFlags
 	var name string
 	var interpret bool
-	memory := memoryFlag(1 << 30)
+	budget := memoryFlag(3)
 	cmd := &cobra.Command{
 		Use: "shard", Short: "Run a member of a shard, which keeps documents and runs jobs on them", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -149,8 +140,8 @@ func shardCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			budgetHeap(memory.bytes)
-			server, err := shard.Start(shard.Config{Config: config, Name: name, Memory: memory.bytes, Interpret: interpret})
+			memory.Budget(budget.bytes, shard.Storage(budget.bytes))
+			server, err := shard.Start(shard.Config{Config: config, Name: name, Memory: budget.bytes, Interpret: interpret})
 			if err != nil {
 				return err
 			}
@@ -159,7 +150,7 @@ func shardCommand() *cobra.Command {
 	}
 	flags.register(cmd)
 	cmd.Flags().StringVar(&name, "name", "", "the shard's name, the same on all its members")
-	cmd.Flags().Var(memory, "memory", memoryUsage)
+	cmd.Flags().Var(budget, "memory", memoryUsage)
 	interpretFlag(cmd, &interpret)
 	require(cmd, "name")
 	return cmd
@@ -169,7 +160,7 @@ func routerCommand() *cobra.Command {
 	var address string
 	var configServers []string
 	var interpret bool
-	memory := memoryFlag(1 << 30)
+	budget := memoryFlag(8)
 	cmd := &cobra.Command{
 		Use: "router", Short: "Run a router, to which MongoDB drivers connect", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -180,16 +171,16 @@ func routerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			budgetHeap(memory.bytes)
+			memory.Budget(budget.bytes, 0)
 			server := router.Start(router.Config{
-				Listener: listener, ConfigServers: configServers, Memory: memory.bytes / 2, Interpret: interpret, Log: newLog(cmd),
+				Listener: listener, ConfigServers: configServers, Memory: budget.bytes / 2, Interpret: interpret, Log: newLog(cmd),
 			})
 			return serve(cmd, server, "The router is ready at mongodb://%s", server.Address())
 		},
 	}
 	cmd.Flags().StringVar(&address, "listen", "", "address for clients, as HOST:PORT")
 	cmd.Flags().StringSliceVar(&configServers, "config", nil, "addresses of the config servers")
-	cmd.Flags().Var(memory, "memory", "memory for sorts and groups, which spill to disk past it")
+	cmd.Flags().Var(budget, "memory", "memory for sorts and groups, which spill to disk past it")
 	interpretFlag(cmd, &interpret)
 	require(cmd, "listen", "config")
 	return cmd
