@@ -70,11 +70,12 @@ func compare(ctx context.Context, out io.Writer, pattern *regexp.Regexp, tranche
 		if !pattern.MatchString(r.name) || slices.Contains(r.data, flights) && *flightsFile == "" {
 			continue
 		}
-		theirs := make([]measurement, 1+rounds)
-		ours, err := tranche.measure(ctx, r)
-		if err == nil && peer != nil && !r.trancheOnly {
-			theirs, err = peer.measure(ctx, r)
+		servers := []*server{tranche, peer}
+		if peer == nil || r.trancheOnly {
+			servers = servers[:1]
 		}
+		runs, err := measure(ctx, r, servers)
+		ours, theirs := runs[0], runs[1]
 		if errors.Is(err, errNotApplicable) {
 			continue
 		} else if err != nil {
@@ -105,18 +106,21 @@ func median(ms []measurement) measurement {
 	return slices.SortedFunc(slices.Values(ms), func(a, b measurement) int { return cmp.Compare(a.cost(), b.cost()) })[len(ms)/2]
 }
 
-func (s *server) measure(ctx context.Context, r row) ([]measurement, error) {
-	for _, d := range r.data {
-		if err := s.load(ctx, d); err != nil {
-			return nil, fmt.Errorf("loading %s: %w", d.name, err)
+// measure has the servers take turns, since the speed of a shared machine drifts.
+func measure(ctx context.Context, r row, servers []*server) (runs [2][1 + rounds]measurement, err error) {
+	for _, s := range slices.Backward(servers) {
+		for _, d := range r.data {
+			if err := s.load(ctx, d); err != nil {
+				return runs, fmt.Errorf("loading %s: %w", d.name, err)
+			}
 		}
 	}
-	ms := make([]measurement, 1+rounds)
-	for round := range ms {
-		var err error
-		if ms[round], err = r.run(ctx, s, round); err != nil {
-			return nil, err
+	for round := range 1 + rounds {
+		for i, s := range servers {
+			if runs[i][round], err = r.run(ctx, s, round); err != nil {
+				return runs, err
+			}
 		}
 	}
-	return ms, nil
+	return runs, nil
 }

@@ -103,7 +103,7 @@ func pipeline(name, stages string, data ...*dataset) row {
 		var a answer
 		m, err := timed(func() error {
 			cursor, err := s.RunCommandCursor(ctx, command)
-			a, err = drain(ctx, cursor, err)
+			a, err = drain(ctx, cursor, err, (*answer).add)
 			return err
 		})
 		m.answer = a

@@ -88,7 +88,7 @@ func reads(name string, data *dataset, clients, operations int, filter func(*ran
 		collection := s.Collection(data.name)
 		return concurrently(ctx, clients, operations, round, func(r *rand.Rand, _ int) (answer, error) {
 			cursor, err := collection.Find(ctx, bson.Raw(filter(r)))
-			return drain(ctx, cursor, err)
+			return drain(ctx, cursor, err, (*answer).addStored)
 		})
 	}}
 }
@@ -170,7 +170,7 @@ func buildIndex(ctx context.Context, s *server, _ int) (measurement, error) {
 		return m, err
 	}
 	cursor, err := s.RunCommandCursor(ctx, parse(`{"find": "events", "filter": {"user": {"$lt": 500}}, "hint": "user_1"}`))
-	if m.answer, err = drain(ctx, cursor, err); err != nil {
+	if m.answer, err = drain(ctx, cursor, err, (*answer).addStored); err != nil {
 		return m, err
 	}
 	return m, s.Collection(events.name).Indexes().DropOne(ctx, "user_1")

@@ -66,19 +66,19 @@ func (s *server) awaitBalance(ctx context.Context, name string) error {
 }
 
 // drain reads a cursor into an answer.
-func drain(ctx context.Context, cursor *mongo.Cursor, err error) (a answer, _ error) {
+func drain(ctx context.Context, cursor *mongo.Cursor, err error, add func(*answer, []byte)) (a answer, _ error) {
 	if err != nil {
 		return a, err
 	}
 	for cursor.Next(ctx) {
-		a.add(cursor.Current)
+		add(&a, cursor.Current)
 	}
 	return a, errors.Join(cursor.Err(), cursor.Close(ctx))
 }
 
 func (s *server) contents(ctx context.Context, name string) (answer, error) {
 	cursor, err := s.Collection(name).Find(ctx, bson.D{})
-	return drain(ctx, cursor, err)
+	return drain(ctx, cursor, err, (*answer).add)
 }
 
 func timed(work func() error) (measurement, error) {

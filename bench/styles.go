@@ -1,3 +1,58 @@
 package main
 
-func styleRows() []row { return nil }
+// styleRows are jobs as different people would write them.
+func styleRows() []row {
+	var rows []row
+	for _, j := range []job{
+		{
+			name: "mean per hour, ES5",
+			mapper: `function() {
+				var hour = this.at.getUTCHours(), value = {count: 1, sum: this.amount + ROUND};
+				if (this.status >= 400) emit({hour: hour, failed: true}, value); else emit({hour: hour, failed: false}, value);
+			}`,
+			reduce: `function(key, values) {
+				var reduced = {count: 0, sum: 0};
+				for (var idx = 0; idx < values.length; idx++) { reduced.count += values[idx].count; reduced.sum += values[idx].sum; }
+				return reduced;
+			}`,
+			finalize: `function(key, reduced) { return reduced.sum / reduced.count; }`,
+		},
+		{
+			name:   "pairs of tags, ES2020",
+			mapper: "function() { const {tags = [], region} = this; const [a, b] = [...tags].sort(); if (a !== b) emit(`${a}+${b}`, region?.length ?? ROUND); }",
+			reduce: `function(pair, lengths) { return lengths.reduce((total, n) => total + n, 0); }`,
+		},
+		{
+			name: "histogram, with a helper",
+			mapper: `function() {
+				function bucket(x, width) { return Math.floor(x / width) * width; }
+				var counts = {}; counts["s" + this.status] = 1;
+				emit(bucket(this.amount, 10ROUND), counts);
+			}`,
+			reduce: `function(key, values) {
+				var all = {};
+				values.forEach(function(counts) { for (var name in counts) all[name] = (all[name] || 0) + counts[name]; });
+				return all;
+			}`,
+			finalize: `function(key, all) { return Object.keys(all).sort().map(function(name) { return name + ":" + all[name]; }).join(); }`,
+		},
+		{
+			name:   "regular expression",
+			mapper: `function() { var found = this.text.match(/w(ROUND[0-9a-f])\b/); if (found) emit(found[1].toUpperCase(), 1); }`,
+			reduce: sum,
+		},
+		{
+			name:   "largest per kind, no fold",
+			mapper: `function() { emit(this.kind, {id: this._id, amount: this.amount * ROUND}); }`,
+			reduce: `function(kind, values) {
+				let best = values[0];
+				for (const v of values) if (v.amount > best.amount || (v.amount === best.amount && v.id < best.id)) best = v;
+				return best;
+			}`,
+		},
+	} {
+		j.name, j.data = "mapReduce: "+j.name, events
+		rows = append(rows, j.row())
+	}
+	return rows
+}

@@ -150,7 +150,7 @@ func (b *Broadcast) table(f *foreign) (*joinTable, error) {
 				return nil, err
 			}
 		}
-		account.Hold(len(b.docs[f.collection]) + t.overhead) // it is too small to be worth refusing
+		account.Hold(t.size()) // it is too small to be worth refusing
 		b.tables[name], b.accounts = t.hashedDocs, append(b.accounts, account)
 	}
 	return &joinTable{foreign: f, hashedDocs: b.tables[name]}, nil

@@ -91,14 +91,13 @@ func (f *foreign) wholeTable(cost int64) (_ *joinTable, err error) {
 // load reads the documents that match filter, or returns nil if they do not fit.
 func (f *foreign) load(filter document.Doc) (*joinTable, error) {
 	t := f.newTable()
-	var arena rows.Arena
 	err := f.plan.each(f.collection, newPipeline().unlessEmpty("$match", filter).unlessEmpty("$match", f.restrict).Doc(), func(d document.Doc) error {
-		if err := t.add(arena.Copy(d)); err != nil {
+		if err := t.add(d); err != nil {
 			return err
 		}
 		// A table cannot spill, so it leaves half of the budget to those that can.
-		size := arena.Size() + t.overhead
-		if fits := f.account.Hold(size) && int64(size) <= f.plan.engine.budget.Limit()/2; !fits && size > f.assured {
+		size := t.size()
+		if fits := f.account.Hold(size) && int64(size) <= min(f.plan.engine.budget.Limit()/2, maxHashed); !fits && size > f.assured {
 			return errTooLarge
 		}
 		return nil
@@ -167,38 +166,19 @@ func nullIfNullish(v document.Value) document.Value {
 	return v
 }
 
-// hashedDocs are foreign documents in natural order, hashed on the join's path.
-type hashedDocs struct {
-	docs      []document.Doc
-	positions map[string][]int32 // in docs, rising, by the key of a value at the path
-	overhead  int
-}
-
-// hashedOverhead is what hashing takes for a document with one short key.
-const hashedOverhead = 96
-
 // A joinTable is one goroutine's use of hashedDocs.
 type joinTable struct {
 	*foreign
 	*hashedDocs
-	found []int32
+	found []uint32
 }
 
-func (f *foreign) newTable() *joinTable {
-	return &joinTable{foreign: f, hashedDocs: &hashedDocs{positions: map[string][]int32{}}}
-}
+func (f *foreign) newTable() *joinTable { return &joinTable{foreign: f, hashedDocs: newHashedDocs()} }
 
-// add keeps d itself.
+// add adds a copy of d.
 func (t *joinTable) add(d document.Doc) error {
-	const perDocument = 32
-	position := int32(len(t.docs))
-	t.docs, t.overhead = append(t.docs, d), t.overhead+perDocument
-	return t.eachKey(d, func(key []byte) {
-		if list := t.positions[string(key)]; len(list) == 0 || list[len(list)-1] != position {
-			t.positions[string(key)] = append(list, position)
-			t.overhead += len(key) + hashedOverhead - perDocument
-		}
-	})
+	t.hashedDocs.add(d)
+	return t.eachKey(d, t.index)
 }
 
 // appendMatches appends the documents that equalsAny(values) matches, in natural order.
@@ -206,18 +186,18 @@ func (t *joinTable) appendMatches(docs []document.Doc, values []document.Value) 
 	t.found = t.found[:0]
 	for _, v := range values {
 		if v.Type() == document.TypeArray { // only the elements of arrays are hashed
-			return t.appendChecked(docs, t.docs, values)
+			return t.appendChecked(docs, t.all(), values)
 		}
-		if t.found = append(t.found, t.positions[string(t.keyOf(v))]...); len(t.found) > 2*len(t.docs) {
+		if t.found = t.appendFound(t.found, t.keyOf(v)); len(t.found) > 2*len(t.positions) {
 			t.dropRepeats()
 		}
 	}
-	if len(values) > 1 {
+	if len(t.found) > 1 {
 		t.dropRepeats()
 	}
 	start := len(docs)
 	for _, position := range t.found {
-		docs = append(docs, t.docs[position])
+		docs = append(docs, t.at(position))
 	}
 	return t.confirm(docs, start, values)
 }

@@ -3,10 +3,12 @@ package mrengine
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"io"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/query/accum"
+	"github.com/tranchedb/tranche/internal/query/accum/monoid"
 	"github.com/tranchedb/tranche/mrengine/internal/rows"
 )
 
@@ -142,41 +144,41 @@ func (g *group) emitCount(n int64, c document.Collation, emit func(Row) error) e
 		}
 	}
 	key := document.AppendKey(nil, g.constantID, c)
-	return emit(Row{Key: key, Doc: encodePartial(document.Build(), len(key), g.constantID, states)})
+	return emit(Row{Key: key, Doc: appendPartial(nil, len(key), g.constantID, states)})
 }
 
-// encodePartial writes the document of a partial row: the length of the group
-// key within the row's key, the _id, and each state, all without names.
-func encodePartial(b *document.Builder, keyLength int, id document.Value, states []accum.State) document.Doc {
-	b.Reset().Int("", int64(keyLength)).Add("", id)
+// appendPartial writes what a partial row has in place of a document: the length
+// of the group key within the row's key, then the type and payload of the _id and of each state.
+func appendPartial(dst []byte, keyLength int, id document.Value, states []accum.State) []byte {
+	dst = id.AppendPayload(append(binary.AppendUvarint(dst, uint64(keyLength)), byte(id.Type())))
 	for _, s := range states {
-		b.Add("", s.Partial())
+		v := s.Partial()
+		dst = v.AppendPayload(append(dst, byte(v.Type())))
 	}
-	return b.Doc()
+	return dst
 }
 
 // A partial is a decoded partial row.
 type partial struct {
 	groupKey []byte
 	id       document.Value
-	states   document.Fields
+	states   []byte
 }
 
 func decodePartial(row Row) partial {
-	fields := row.Doc.Fields()
-	_, keyLength, _ := fields.Next()
-	_, id, _ := fields.Next()
-	return partial{row.Key[:keyLength.Int()], id, fields}
+	keyLength, n := binary.Uvarint(row.Doc)
+	id, size := document.ReadPayload(document.Type(row.Doc[n]), row.Doc[n+1:])
+	return partial{row.Key[:keyLength], id, row.Doc[n+1+size:]}
 }
 
-// mergeInto merges p into states, and returns their size.
-func (p partial) mergeInto(states []accum.State) (size int, err error) {
+// mergeInto merges packed states into states, and returns their size.
+func mergeInto(states []accum.State, packed []byte) (size int, err error) {
 	for _, s := range states {
-		_, v, _ := p.states.Next()
+		v, n := document.ReadPayload(document.Type(packed[0]), packed[1:])
 		if err := s.Merge(v); err != nil {
 			return 0, err
 		}
-		size += s.Size()
+		size, packed = size+s.Size(), packed[1+n:]
 	}
 	return size, nil
 }
@@ -190,7 +192,7 @@ type combiner struct {
 	first   Row // a copy of the group's first row
 	partial     // of first
 	merged  []accum.State
-	builder document.Builder
+	packed  []byte
 }
 
 func (g *group) newCombiner(ctx context.Context, partials Rows) *combiner {
@@ -222,7 +224,8 @@ func (c *combiner) nextPartial() (Row, error) {
 	if _, err := c.merge(largeEnough); err != nil {
 		return Row{}, err
 	}
-	return Row{Key: c.first.Key, Doc: encodePartial(&c.builder, len(c.groupKey), c.id, c.merged)}, nil
+	c.packed = appendPartial(c.packed[:0], len(c.groupKey), c.id, c.merged)
+	return Row{Key: c.first.Key, Doc: c.packed}, nil
 }
 
 // start takes the first row of a group.
@@ -247,11 +250,11 @@ func (c *combiner) peekSameGroup() (Row, bool, error) {
 
 // merge merges the group's partials until they end or their size passes limit.
 func (c *combiner) merge(limit int) (size int, err error) {
-	if c.merged, err = c.reduction.appendStates(c.merged[:0], c.id); err != nil {
+	if err := c.resetStates(); err != nil {
 		return 0, err
 	}
-	for next := c.partial; ; {
-		if size, err = next.mergeInto(c.merged); err != nil || size > limit {
+	for next := c.states; ; {
+		if size, err = mergeInto(c.merged, next); err != nil || size > limit {
 			return size, err
 		}
 		row, more, err := c.peekSameGroup()
@@ -259,6 +262,16 @@ func (c *combiner) merge(limit int) (size int, err error) {
 			return size, err
 		}
 		c.in.Take()
-		next = decodePartial(row)
+		next = decodePartial(row).states
 	}
+}
+
+// resetStates spares a job with many keys an allocation for each.
+func (c *combiner) resetStates() (err error) {
+	if _, isJob := c.reduction.(job); isJob && len(c.merged) > 0 {
+		c.merged[0].(monoid.Reusable).Reset()
+		return nil
+	}
+	c.merged, err = c.reduction.appendStates(c.merged[:0], c.id)
+	return err
 }

@@ -263,7 +263,7 @@ func (j *joining) find(vars document.Doc) (_ Rows, err error) {
 		}
 	}
 	if whole := j.foreign.whole; whole != nil {
-		return j.refine(whole.docs, vars)
+		return j.refine(whole.all(), vars)
 	}
 	return j.plan.read(j.collection, j.stages, vars)
 }

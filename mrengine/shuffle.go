@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/tranchedb/tranche/internal/background"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/mrengine/internal/rows"
@@ -111,11 +112,12 @@ func partition(samples []Row, size int64) []Partition {
 }
 
 // Reduce is RunTask for a round after the first. Its input is the partial rows
-// of the numbered partition, from every tape. It owns them.
-func (p *Plan) Reduce(ctx context.Context, partition int, partials []Rows, emit func(Row) error) error {
+// of the numbered partition, from every tape. It owns them, and calls emit on another goroutine.
+func (p *Plan) Reduce(ctx context.Context, partition int, partials []Rows, emit func(Row) error) (err error) {
 	merged := rows.Merge(partials)
 	defer merged.Close()
-	return p.RunTask(ctx, Input{Splits: []Split{reducedSplit{p, uint32(partition), merged}}}, emit)
+	background.Run(func() { err = p.RunTask(ctx, Input{Splits: []Split{reducedSplit{p, uint32(partition), merged}}}, emit) })
+	return err
 }
 
 // A reducedSplit is the finished groups of a partition. Their keys count them, which keeps them in order.

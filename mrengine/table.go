@@ -207,7 +207,7 @@ func (t *table) measure() error {
 // drain empties the table into a stream of sorted partial rows.
 func (t *table) drain() Rows {
 	var partials rows.Buffer
-	var b document.Builder
+	var packed []byte
 	t.slots, t.arena = make([]slot, leastSlots), rows.Arena{}
 	for n, p := range t.pages {
 		for i, id := range p.ids {
@@ -220,9 +220,9 @@ func (t *table) drain() Rows {
 				t.key = document.AppendKey(t.key[:0], id, nil)
 			}
 			states := p.states[i*t.width : (i+1)*t.width]
-			d := encodePartial(&b, len(t.key), id, states)
+			packed = appendPartial(packed[:0], len(t.key), id, states)
 			t.key = append(t.key, t.origins[0].key...)
-			partials.Add(Row{Key: t.key, Doc: d})
+			partials.Add(Row{Key: t.key, Doc: packed})
 			clear(states) // the table shrinks as the rows grow
 		}
 		t.pages[n] = page{}

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
+	"github.com/tranchedb/tranche/internal/background"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/mrengine/internal/rows"
 )
@@ -42,8 +42,7 @@ func recoverInto(err *error) {
 	}
 }
 
-// A pacer counts the documents of a scan. Now and then it reports progress,
-// notices cancellation and lets other goroutines run.
+// A pacer counts the documents of a scan. Now and then it reports progress and notices cancellation.
 type pacer struct {
 	ctx      context.Context
 	progress func(int64)
@@ -51,8 +50,8 @@ type pacer struct {
 }
 
 const (
-	docsPerCheck = 128
-	docsPerYield = 32 * docsPerCheck
+	docsPerCheck  = 128
+	docsPerReport = 32 * docsPerCheck
 )
 
 func (p *pacer) tick() error {
@@ -63,9 +62,8 @@ func (p *pacer) tick() error {
 }
 
 func (p *pacer) pause() error {
-	if p.docs == docsPerYield {
+	if p.docs == docsPerReport {
 		p.report()
-		runtime.Gosched()
 	}
 	return p.ctx.Err()
 }
@@ -74,7 +72,6 @@ func (p *pacer) pause() error {
 func (p *pacer) pass(docs int) error {
 	p.docs += int64(docs)
 	p.report()
-	runtime.Gosched()
 	return p.ctx.Err()
 }
 
@@ -164,7 +161,7 @@ type sink interface {
 
 // A blockingTask is a sort or group. Its workers take splits from one queue.
 //
-// The first worker is the calling goroutine, which waits for nothing, so every
+// The first worker waits for nothing, so every
 // task advances and the scheduler shares the cores among them. The others are
 // helpers: for each split they queue for one of the engine's slots, which so go
 // round the tasks that have work left.
@@ -206,8 +203,15 @@ func (p *Plan) runBlocking(ctx context.Context, in Input, emit func(Row) error) 
 		defer workers[i].close()
 	}
 	run := func(w *worker, slots chan struct{}) {
-		if err := w.run(t, slots); err != nil {
-			fail(err)
+		work := func() {
+			if err := w.run(t, slots); err != nil {
+				fail(err)
+			}
+		}
+		if len(in.Splits) > 1 {
+			background.Run(work)
+		} else { // too short to be worth a change of thread
+			work()
 		}
 	}
 	var helpers sync.WaitGroup

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/tranchedb/tranche/internal/collation"
@@ -53,8 +54,11 @@ func (op *operation) stampEmptyTimestamps(docs []document.Doc) {
 	if op.flag("bypassEmptyTsReplacement") {
 		return
 	}
-	empty := document.Timestamp(0, 0)
+	empty, zeros := document.Timestamp(0, 0), [9]byte{} // the end of its name, and its value
 	for i, d := range docs {
+		if !bytes.Contains(d, zeros[:]) { // which is far quicker than to walk its fields
+			continue
+		}
 		found := false
 		for name, v := range d.All() {
 			found = found || v == empty && name != "_id"

@@ -1,8 +1,11 @@
 package shard
 
 import (
+	"bytes"
 	"errors"
 	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/keyspace"
@@ -88,11 +91,17 @@ func (w *writer) prepareInsert(key []byte, doc document.Doc, again bool) (change
 func (w *writer) stageRun(run []insertion) (failed bool, err error) {
 	v := verifier{draft: w.draft}
 	defer v.close()
+	verify := v.verifyNew
+	if vacant, err := v.isVacant(run); err != nil {
+		return false, err
+	} else if vacant {
+		verify = v.verify
+	}
 	for i := range run {
 		next := &run[i]
 		err := next.failure
 		if err == nil {
-			err = v.verifyNew(next.change)
+			err = verify(next.change)
 		}
 		if err == nil {
 			err = w.stage(next.change)
@@ -110,4 +119,28 @@ func (w *writer) stageRun(run []insertion) (failed bool, err error) {
 		}
 	}
 	return failed, nil
+}
+
+// isVacant reports whether the store has no document among the keys of a long
+// run. Loads and jobs insert neighbouring keys, so one seek then does for all.
+func (v *verifier) isVacant(run []insertion) (bool, error) {
+	const worthAsking = 16
+	if len(run) < worthAsking {
+		return false, nil
+	}
+	least, greatest := run[0].outcome.Key, run[0].outcome.Key
+	for i := range run {
+		if key := run[i].outcome.Key; bytes.Compare(key, greatest) > 0 {
+			greatest = key
+		} else if bytes.Compare(key, least) < 0 {
+			least = key
+		}
+	}
+	it, err := v.reader.NewIter(v.documents.bounds(keyspace.Range{Start: least, End: keyspace.PrefixEnd(greatest)}))
+	if err != nil {
+		return false, err
+	}
+	// The limit keeps the seek from stepping over a wide range of deleted documents.
+	state := it.SeekGEWithLimit(v.documents.key(least), v.documents.key(keyspace.PrefixEnd(least)))
+	return state == pebble.IterExhausted, it.Close()
 }

@@ -34,6 +34,8 @@ type Config struct {
 	Name string
 	// Memory is the budget in bytes for the caches of blocks and columns, and for sorts and groups.
 	Memory int64
+	// Workers is how many goroutines a job may keep busy. Zero is one for each core.
+	Workers int
 	// Interpret switches the JavaScript compiler off.
 	Interpret bool
 }
@@ -74,7 +76,7 @@ func Start(c Config) (*Server, error) {
 	}
 	s.scripts = script.NewHost(script.Options{Interpret: c.Interpret})
 	scratch := s.member.Path("spill")
-	s.engine = mrengine.New(mrengine.Options{Scripts: s.scripts, Memory: c.Memory / 4, Spill: spill.Dir(scratch)})
+	s.engine = mrengine.New(mrengine.Options{Scripts: s.scripts, Memory: c.Memory / 4, Workers: c.Workers, Spill: spill.Dir(scratch)})
 	rpc.RegisterShardServer(s.member.Server, s)
 	s.member.Server.HandleExchanges(s.Address(), s.exchange)
 	s.member.Serve(s.lead)

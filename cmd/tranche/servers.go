@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	configserver "github.com/tranchedb/tranche/config-server"
+	"github.com/tranchedb/tranche/internal/background"
 	"github.com/tranchedb/tranche/internal/catalog"
 	"github.com/tranchedb/tranche/internal/local"
 	"github.com/tranchedb/tranche/internal/member"
@@ -52,6 +53,7 @@ func devCommand() *cobra.Command {
 			}
 			memory.Budget(budget.bytes, shard.Storage(budget.bytes))
 			config.ChunkSize, config.Memory, config.Log = chunkSize.bytes, budget.bytes, newLog(cmd)
+			config.Workers = background.Reserve()
 			cluster, err := local.Start(cmd.Context(), config)
 			if err != nil {
 				return err
@@ -141,7 +143,7 @@ func shardCommand() *cobra.Command {
 				return err
 			}
 			memory.Budget(budget.bytes, shard.Storage(budget.bytes))
-			server, err := shard.Start(shard.Config{Config: config, Name: name, Memory: budget.bytes, Interpret: interpret})
+			server, err := shard.Start(shard.Config{Config: config, Name: name, Memory: budget.bytes, Workers: background.Reserve(), Interpret: interpret})
 			if err != nil {
 				return err
 			}

@@ -19,6 +19,7 @@ func (c *Cluster) Insert(ctx context.Context, w Write, docs []document.Doc) ([]O
 	if err := d.identify(docs); err != nil {
 		return nil, err
 	}
+	const mostGuessed = 1 << 20
 	var key []byte
 	for d.pending() {
 		if err := d.ensureRoute(); err != nil {
@@ -51,6 +52,9 @@ func (c *Cluster) Insert(ctx context.Context, w Write, docs []document.Doc) ([]O
 				break
 			}
 			write := d.to(&r, shard)
+			if write.Inserts == nil && !d.Ordered && len(docs) > 1 { // growing would copy a batch several times
+				write.Documents = make([]byte, 0, min(len(docs[i])*(len(docs)-i)*9/8, mostGuessed)/len(r))
+			}
 			write.Documents, write.Inserts = append(write.Documents, docs[i]...), append(write.Inserts, d.number(i))
 			sent++
 		}

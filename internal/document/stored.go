@@ -1,6 +1,7 @@
 package document
 
 import (
+	"bytes"
 	"strings"
 	"time"
 
@@ -36,11 +37,22 @@ func WithID(d Doc) Doc {
 	return b.Doc()
 }
 
+const (
+	leastPerLevel = 7 // bytes: a tag, an empty name, a length and a terminator
+	firstName     = 5 // where it starts
+)
+
+var idName = []byte("_id\x00")
+
 // CheckStorable applies the rules for stored documents to d, which starts
 // with its _id: the limits on size and depth, and what an _id may be.
 func CheckStorable(d Doc) error {
 	if len(d) > MaxSize {
 		return dberr.New(dberr.BSONObjectTooLarge, "document of %d bytes is larger than the limit of %d", len(d), MaxSize)
+	}
+	// Searching the bytes is much quicker than walking the fields, and settles most documents.
+	if _, id := d.First(); len(d) < (MaxStoredDepth-1)*leastPerLevel && !id.IsMissing() && !bytes.Contains(d[firstName+1:], idName) {
+		return checkID(id)
 	}
 	first := true
 	for name, v := range d.All() {
@@ -61,7 +73,6 @@ func CheckStorable(d Doc) error {
 
 // NestsDeeper reports whether v is more than the given levels of objects and arrays deep.
 func NestsDeeper(v Value, levels int) bool {
-	const leastPerLevel = 7 // a tag, an empty name, a length and a terminator
 	if v.typ != TypeObject && v.typ != TypeArray || int(v.n) < levels*leastPerLevel {
 		return false
 	}

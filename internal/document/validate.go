@@ -1,7 +1,6 @@
 package document
 
 import (
-	"bytes"
 	"unicode/utf8"
 
 	"github.com/tranchedb/tranche/internal/dberr"
@@ -50,11 +49,15 @@ func (c validator) doc(b []byte, depth int) error {
 		if !ok {
 			return malformed("a field name is not terminated or is not UTF-8")
 		}
-		size, err := c.value(t, b[1+name:], depth)
-		if err != nil {
-			return err
+		b = b[1+name:]
+		size := int(layouts[t].fixed)
+		if anyBytes := t == TypeInt32 || t == TypeDouble || t == TypeInt64 || t == TypeDate; !anyBytes || size > len(b) {
+			var err error
+			if size, err = c.value(t, b, depth); err != nil {
+				return err
+			}
 		}
-		b = b[1+name+size:]
+		b = b[size:]
 	}
 	return nil
 }
@@ -118,6 +121,12 @@ func validateString(b []byte) error {
 }
 
 func cstringSize(b []byte) (int, bool) {
-	end := bytes.IndexByte(b, 0)
-	return end + 1, end >= 0 && utf8.Valid(b[:end])
+	var seen byte // names are short and nearly always ASCII, so one loop beats two calls
+	for i, c := range b {
+		if c == 0 {
+			return i + 1, seen < utf8.RuneSelf || utf8.Valid(b[:i])
+		}
+		seen |= c
+	}
+	return 0, false
 }

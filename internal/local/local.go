@@ -30,6 +30,8 @@ type Config struct {
 	Shards int
 	// ChunkSize and Memory are in bytes. Memory is shared out among the roles.
 	ChunkSize, Memory int64
+	// Workers is as in shard.Config.
+	Workers int
 	// Interpret switches the JavaScript compiler off.
 	Interpret bool
 	Log       *slog.Logger
@@ -115,7 +117,8 @@ func (c *Cluster) StartShard() (address string, err error) {
 		return "", err
 	}
 	s, err := shard.Start(shard.Config{
-		Config: m, Name: name, Memory: c.config.Memory * 7 / 8 / int64(max(c.config.Shards, 1)), Interpret: c.config.Interpret,
+		Config: m, Name: name, Workers: c.config.Workers,
+		Memory: c.config.Memory * 7 / 8 / int64(max(c.config.Shards, 1)), Interpret: c.config.Interpret,
 	})
 	if err != nil {
 		return "", err

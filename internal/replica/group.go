@@ -40,6 +40,7 @@ type Group struct {
 	changing  sync.Mutex // held while the membership is changed
 
 	tablesWritten atomic.Uint64 // flushes and compactions of the state
+	unflushed     atomic.Uint64 // bytes of entries applied since the member last flushed for being idle
 
 	tenure atomic.Pointer[tenure]
 	// inFlight is held by whoever waits on a Raft future. Those can hang after

@@ -84,6 +84,7 @@ func (a *applier) Apply(l *raft.Log) any {
 	}
 	a.batch.Reset()
 	a.g.truncator.grew(1, uint64(len(l.Data)))
+	a.g.unflushed.Add(uint64(len(l.Data)))
 	return refusal
 }
 

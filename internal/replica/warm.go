@@ -12,23 +12,34 @@ import (
 // warmPause is how long a member must have applied nothing to count as idle.
 const warmPause = 250 * time.Millisecond
 
+// worthFlushing is the bytes of entries after which an idle member flushes.
+const worthFlushing = 4 << 20
+
 // warmCache keeps what has just been written in memory. Pebble writes tables
 // past its cache, so data that was in a memtable would have to be read and
 // decompressed again by whichever query came first. An idle member does that
 // ahead of time, while the cache has room that nothing else wants.
+//
+// It first flushes a large memtable, in which a seek takes several times as
+// long as in a cached table.
 func (g *Group) warmCache() {
 	var warmed pebble.TableNum // tables up to this one are warm, or older than this process
 	var current *Store
 	var quietAt, writes uint64
 	for sleep(g.ctx, warmPause); g.ctx.Err() == nil; sleep(g.ctx, warmPause) {
 		applied, written := g.applier.applied.Load(), g.tablesWritten.Load()
-		if applied != quietAt || written == writes && current != nil {
+		if applied != quietAt || written == writes && current != nil && g.unflushed.Load() < worthFlushing {
 			quietAt = applied
 			continue
 		}
 		store, err := g.Acquire()
 		if err != nil {
 			return
+		}
+		if g.unflushed.Load() >= worthFlushing {
+			g.unflushed.Store(0)
+			_ = store.flush(g.ctx) // it fails only as the group closes
+			written = g.tablesWritten.Load()
 		}
 		fresh, newest, err := tablesAfter(store.DB, warmed)
 		if err == nil && store == current {

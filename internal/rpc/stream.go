@@ -9,7 +9,7 @@ import (
 )
 
 // maxIdleStreams bounds the pool of each connection.
-const maxIdleStreams = 256
+const maxIdleStreams = 1024
 
 // Stream is a pooled line to a shard's leader, lent to one request at a time.
 type Stream struct {

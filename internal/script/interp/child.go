@@ -15,6 +15,7 @@ import (
 
 	"github.com/dop251/goja"
 
+	"github.com/tranchedb/tranche/internal/background"
 	"github.com/tranchedb/tranche/internal/dberr"
 	"github.com/tranchedb/tranche/internal/document"
 	"github.com/tranchedb/tranche/internal/script/lang"
@@ -55,6 +56,7 @@ func ServeIfChild() {
 	// One for the script and one for the collector: the server has a child for each core.
 	goruntime.GOMAXPROCS(2)
 	limitMemory(memory)
+	background.Enter()
 
 	c := &child{limits: lang.Limits{Memory: memory, Time: limit}, out: os.Stdout}
 	go c.watch()
