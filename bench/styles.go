@@ -5,6 +5,34 @@ func styleRows() []row {
 	var rows []row
 	for _, j := range []job{
 		{
+			name:   "count per key, ES2020",
+			mapper: `function() { const {kind = "none"} = this; emit(kind, ROUND); }`,
+			reduce: `function(_, counts) { return counts.reduce((a, b) => a + b); }`,
+		},
+		{
+			name: "objects, ES5 with loops", query: `{"amount": {"$gt": ROUND}}`,
+			mapper: `function() {
+				var key = {region: this.region, status: this.status};
+				var value = {n: 1, total: this.amount, most: this.amount};
+				emit(key, value);
+			}`,
+			reduce: `function(key, values) {
+				reduced = {n: 0, total: 0, most: 0};
+				for (var i = 0; i < values.length; i++) {
+					reduced.n += values[i].n;
+					reduced.total += values[i].total;
+					if (values[i].most > reduced.most) reduced.most = values[i].most;
+				}
+				return reduced;
+			}`,
+			finalize: `function(key, reduced) { reduced.mean = reduced.total / reduced.n; return reduced; }`,
+		},
+		{
+			name:   "word count, callbacks",
+			mapper: `function() { this.text.toLowerCase().split(/\s+/).filter(Boolean).forEach(word => emit(word, ROUND)); }`,
+			reduce: `function(word, counts) { let n = 0; for (const count of counts) n += count; return n; }`,
+		},
+		{
 			name: "mean per hour, ES5",
 			mapper: `function() {
 				var hour = this.at.getUTCHours(), value = {count: 1, sum: this.amount + ROUND};

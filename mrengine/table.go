@@ -31,7 +31,9 @@ type table struct {
 	arena   rows.Arena
 	origins []origin
 	key     []byte
-	drains  int // states that were found before the last drain are no longer the table's
+	// recent guesses the entry of an object from a hash of its bytes, which spares encoding its key.
+	recent [1024]uint32
+	drains int // states that were found before the last drain are no longer the table's
 
 	// Asking every state its size is slow, so that is done only when a cheap
 	// overestimate of their growth has used up the allowance.
@@ -102,6 +104,7 @@ func (t *table) startSplit(firstKey []byte, apart bool) {
 func (t *table) find(id document.Value) ([]accum.State, error) {
 	var word uint64
 	var kind keyKind
+	var recent *uint32
 	if class := id.Type().Class(); class == document.ClassString && t.collation == nil {
 		var short bool
 		if word, short = id.Word(); short {
@@ -112,6 +115,14 @@ func (t *table) find(id document.Value) ([]accum.State, error) {
 	} else if n, whole := id.AsInt(); whole {
 		word, kind = uint64(n), wholeNumber
 	} else {
+		if id.Type() == document.TypeObject && t.count > 0 {
+			recent = &t.recent[maphash.Bytes(t.seed, id.Doc())%uint64(len(t.recent))]
+			if n := int(*recent); t.visible <= n && n < t.count {
+				if p, at := &t.pages[n/pageSize], n%pageSize; p.ids[at].Identical(id) {
+					return p.states[at*t.width : (at+1)*t.width], nil
+				}
+			}
+		}
 		t.key = document.AppendKey(t.key[:0], id, t.collation)
 		word, kind = maphash.Bytes(t.seed, t.key), hashOfKey
 	}
@@ -124,6 +135,9 @@ func (t *table) find(id document.Value) ([]accum.State, error) {
 		if s.word == word && s.kind == kind {
 			p, at := &t.pages[(s.entry-1)/pageSize], int((s.entry-1)%pageSize)
 			if kind < hashOfString || kind == hashOfString && p.ids[at].Str() == id.Str() || kind == hashOfKey && bytes.Equal(p.keys[at], t.key) {
+				if recent != nil {
+					*recent = s.entry - 1
+				}
 				return p.states[at*t.width : (at+1)*t.width], nil
 			}
 		}
