@@ -50,19 +50,6 @@ func (j job) appendStates(states []accum.State, _ document.Value) ([]accum.State
 	return append(states, j.program.NewValues()), nil
 }
 
-func (j job) newMapper(ctx context.Context, t *table) (mapper, error) {
-	return j.program.NewMapper(ctx, func(key, value document.Value) error {
-		states, err := t.find(nullIfNullish(key))
-		if err != nil {
-			return err
-		}
-		if err := states[0].Add(value); err != nil {
-			return err
-		}
-		return t.grew(value.Size())
-	})
-}
-
 func (j job) results(ctx context.Context, groups *combiner) Rows {
 	return &reducing{job: j, ctx: ctx, groups: groups}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // valuesLimit leaves room for the copies that a call of reduce makes of its values.
-func valuesLimit(b *rows.Budget) int { return int(min(max(b.Limit()/4, 1<<20), MaxRowSize)) }
+func valuesLimit(b *rows.Budget) int { return int(min(max(b.Limit()/16, 1<<20), MaxRowSize)) }
 
 // A caller calls reduce and waits for the result.
 type caller struct {

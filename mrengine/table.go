@@ -33,12 +33,14 @@ type table struct {
 	key     []byte
 	// recent guesses the entry of an object from a hash of its bytes, which spares encoding its key.
 	recent [1024]uint32
-	drains int // states that were found before the last drain are no longer the table's
+	last   uint32 // the entry that was last probed
+	drains int    // states that were found before the last drain are no longer the table's
 
 	// Asking every state its size is slow, so that is done only when a cheap
 	// overestimate of their growth has used up the allowance.
 	allowance int
 	step      int
+	largest   int // of one group's states, so that its partial row can travel even if the budget has room for more
 	runs      rows.Runs
 }
 
@@ -79,15 +81,14 @@ const (
 	keyOverhead   = int(unsafe.Sizeof([]byte{}))
 	slotSize      = int(unsafe.Sizeof(slot{}))
 	stateOverhead = 16
-	// largestStates keeps a partial row small enough to travel, even if the budget has room.
-	largestStates = 16 << 20
 )
 
 func newTable(ctx context.Context, p *Plan, r reduction) *table {
 	budget := p.engine.budget
 	return &table{
 		ctx: ctx, reduction: r, collation: p.env.Collation, seed: maphash.MakeSeed(),
-		slots: make([]slot, leastSlots), allowance: budget.Step(), step: budget.Step(), runs: rows.NewRuns(budget),
+		slots: make([]slot, leastSlots), allowance: budget.Step(), step: budget.Step(),
+		largest: min(valuesLimit(budget)/2, 16<<20), runs: rows.NewRuns(budget),
 	}
 }
 
@@ -100,32 +101,41 @@ func (t *table) startSplit(firstKey []byte, apart bool) {
 	}
 }
 
+// wordOf returns what a slot holds for id, or false if that takes encoding its key.
+func (t *table) wordOf(id document.Value) (word uint64, kind keyKind, ok bool) {
+	if id.Type().Class() != document.ClassString || t.collation != nil {
+		n, whole := id.AsInt()
+		return uint64(n), wholeNumber, whole
+	}
+	if word, short := id.Word(); short {
+		return word, shortString, true
+	}
+	return maphash.String(t.seed, id.Str()), hashOfString, true
+}
+
 // find returns the states of the group id, which are valid until the next drain.
 func (t *table) find(id document.Value) ([]accum.State, error) {
-	var word uint64
-	var kind keyKind
+	if word, kind, ok := t.wordOf(id); ok {
+		return t.probe(id, word, kind)
+	}
 	var recent *uint32
-	if class := id.Type().Class(); class == document.ClassString && t.collation == nil {
-		var short bool
-		if word, short = id.Word(); short {
-			kind = shortString
-		} else {
-			word, kind = maphash.String(t.seed, id.Str()), hashOfString
-		}
-	} else if n, whole := id.AsInt(); whole {
-		word, kind = uint64(n), wholeNumber
-	} else {
-		if id.Type() == document.TypeObject && t.count > 0 {
-			recent = &t.recent[maphash.Bytes(t.seed, id.Doc())%uint64(len(t.recent))]
-			if n := int(*recent); t.visible <= n && n < t.count {
-				if p, at := &t.pages[n/pageSize], n%pageSize; p.ids[at].Identical(id) {
-					return p.states[at*t.width : (at+1)*t.width], nil
-				}
+	if id.Type() == document.TypeObject && t.count > 0 {
+		recent = &t.recent[maphash.Bytes(t.seed, id.Doc())%uint64(len(t.recent))]
+		if n := int(*recent); t.visible <= n && n < t.count {
+			if p, at := &t.pages[n/pageSize], n%pageSize; p.ids[at].Identical(id) {
+				return p.states[at*t.width : (at+1)*t.width], nil
 			}
 		}
-		t.key = document.AppendKey(t.key[:0], id, t.collation)
-		word, kind = maphash.Bytes(t.seed, t.key), hashOfKey
 	}
+	t.key = document.AppendKey(t.key[:0], id, t.collation)
+	states, err := t.probe(id, maphash.Bytes(t.seed, t.key), hashOfKey)
+	if recent != nil {
+		*recent = t.last
+	}
+	return states, err
+}
+
+func (t *table) probe(id document.Value, word uint64, kind keyKind) ([]accum.State, error) {
 	mask := uint64(len(t.slots) - 1)
 	for i := columnar.Mix(word) & mask; ; i = (i + 1) & mask {
 		s := &t.slots[i]
@@ -135,9 +145,7 @@ func (t *table) find(id document.Value) ([]accum.State, error) {
 		if s.word == word && s.kind == kind {
 			p, at := &t.pages[(s.entry-1)/pageSize], int((s.entry-1)%pageSize)
 			if kind < hashOfString || kind == hashOfString && p.ids[at].Str() == id.Str() || kind == hashOfKey && bytes.Equal(p.keys[at], t.key) {
-				if recent != nil {
-					*recent = s.entry - 1
-				}
+				t.last = s.entry - 1
 				return p.states[at*t.width : (at+1)*t.width], nil
 			}
 		}
@@ -160,7 +168,7 @@ func (t *table) insert(empty *slot, s slot, id document.Value) ([]accum.State, e
 		t.allowance -= len(t.key) + keyOverhead
 	}
 	p.ids, p.states, t.width = append(p.ids, id), all, len(states)
-	*empty = s
+	*empty, t.last = s, s.entry-1
 	if t.count++; 2*(t.count-t.visible) > len(t.slots) {
 		t.growSlots()
 	}
@@ -210,7 +218,7 @@ func (t *table) measure() error {
 			size, largest = size+n, max(largest, n)
 		}
 	}
-	if t.runs.Hold(size) && (largest < largestStates || !t.runs.CanSpill()) {
+	if t.runs.Hold(size) && (largest < t.largest || !t.runs.CanSpill()) {
 		t.allowance = max(t.step, size/4)
 		return nil
 	}

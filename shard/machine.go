@@ -38,6 +38,8 @@ type machine struct {
 	// applied is a log index whose entry, like all before it, has been committed.
 	applied atomic.Uint64
 
+	stagedChunks atomic.Pointer[[][]byte] // see regions
+
 	sessions sessions
 	watchers watchers
 	digests  member.Digests
@@ -112,6 +114,7 @@ func (m *machine) publish(change func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change()
+	m.noteRegions()
 	close(m.changed)
 	m.changed = make(chan struct{})
 }

@@ -68,7 +68,7 @@ func Start(c Config) (*Server, error) {
 	defer cache.Unref()
 	storage := member.Storage{
 		Cache: cache, MemTableSize: uint64(min(c.Memory/16, 64<<20)), BlockSize: 32 << 10,
-		Regions: [][]byte{{tagDocument}, {tagIndex}},
+		Regions: s.machine.regions,
 	}
 	var err error
 	if s.member, err = member.Open(c.Config, rpc.RoleShard, c.Name, storage, s.machine); err != nil {

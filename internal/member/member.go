@@ -40,7 +40,7 @@ type Storage struct {
 	Cache        *pebble.Cache
 	MemTableSize uint64
 	BlockSize    int
-	Regions      [][]byte // as in replica.Config
+	Regions      func() [][]byte // as in replica.Config
 }
 
 // Machine is a role's state machine.

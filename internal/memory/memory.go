@@ -31,7 +31,7 @@ func Budget(budget, storage int64) {
 	}
 	limit := budget + budget/2
 	if storageIsOffHeap {
-		limit -= storage
+		limit -= storage + storage/4 // C wastes some
 	}
 	debug.SetMemoryLimit(limit)
 	pace(min(max(budget/16, 32<<20), 64<<20), 0)

@@ -35,9 +35,9 @@ type Config struct {
 	Cache        *pebble.Cache
 	MemTableSize uint64
 	BlockSize    int
-	// Regions are sorted keys that no table reaches across. Otherwise a table that holds
+	// Regions returns sorted keys that no table reaches across. Otherwise a table that holds
 	// a record and the newest documents overlaps all older ones, and compacting it rewrites them.
-	Regions [][]byte
+	Regions func() [][]byte
 
 	// Open registers the Raft service on Server, which the caller serves
 	// afterwards. Dial returns a new connection, which the group closes. A
@@ -67,7 +67,7 @@ func (c *Config) complete() error {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.tuning = tuning{
 		timeout:     cmp.Or(c.tuning.timeout, 700*time.Millisecond),
-		spanBytes:   cmp.Or(c.tuning.spanBytes, 64<<20),
+		spanBytes:   cmp.Or(c.tuning.spanBytes, min(2*cmp.Or(c.MemTableSize, defaultMemTableSize), 64<<20)), // a span may be cached whole
 		spanEntries: cmp.Or(c.tuning.spanEntries, 100_000),
 	}
 	listed := len(c.Peers)

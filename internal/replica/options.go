@@ -39,8 +39,11 @@ func stateOptions(c *Config) *pebble.Options {
 	// Jobs read everything, so reads say nothing about what is worth compacting.
 	o.Experimental.ReadSamplingMultiplier = -1
 	o.Experimental.SpanPolicyFunc = func(start []byte) (policy pebble.SpanPolicy, end []byte, err error) {
-		if i := slices.IndexFunc(c.Regions, func(region []byte) bool { return bytes.Compare(start, region) < 0 }); i >= 0 {
-			end = c.Regions[i]
+		if c.Regions != nil {
+			regions := c.Regions()
+			if i := slices.IndexFunc(regions, func(region []byte) bool { return bytes.Compare(start, region) < 0 }); i >= 0 {
+				end = regions[i]
+			}
 		}
 		return policy, end, nil
 	}

@@ -63,7 +63,7 @@ func options(fs vfs.FS, logger pebble.Logger) *pebble.Options {
 		Logger:                      logger,
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		CacheSize:                   1 << 20,
-		MemTableSize:                16 << 20,
+		MemTableSize:                8 << 20,
 		MemTableStopWritesThreshold: 4,
 		L0CompactionThreshold:       32,
 		L0StopWritesThreshold:       1000,
