@@ -25,9 +25,9 @@ type SpillFile interface {
 }
 
 const (
-	// fanIn runs of one level are merged into a run of the next, so the
+	// Up to mostFanIn runs of one level are merged into a run of the next, so the
 	// buffers of the final merge grow with the logarithm of the input.
-	fanIn      = 32
+	mostFanIn  = 32
 	bufferSize = 32 << 10
 )
 
@@ -47,9 +47,10 @@ func (b *Budget) createFile() (SpillFile, error) {
 // has spilled, oldest first, all in one file.
 type Runs struct {
 	Account
-	file SpillFile
-	size int64
-	runs []run
+	file    SpillFile
+	size    int64
+	runs    []run
+	largest int // row
 }
 
 type run struct {
@@ -69,6 +70,8 @@ func (r *Runs) Spill(ctx context.Context, sorted Rows) error {
 		return err
 	}
 	r.Release()
+	// A merge holds a row of each run, so large rows allow fewer.
+	fanIn := int(min(max(r.budget.limit/8/int64(max(r.largest, 1)), 2), mostFanIn))
 	for len(r.runs) >= fanIn {
 		first := len(r.runs) - fanIn
 		level := r.runs[first].level
@@ -97,7 +100,7 @@ func (r *Runs) write(ctx context.Context, sorted Rows, level int) error {
 	var header []byte
 	err := Each(ctx, sorted, func(row Row) error {
 		header = appendHeader(header[:0], row)
-		r.size += int64(row.Size())
+		r.size, r.largest = r.size+int64(row.Size()), max(r.largest, row.Size())
 		_, _ = w.Write(header) // a bufio.Writer repeats its first error
 		_, _ = w.Write(row.Key)
 		_, err := w.Write(row.Doc)
