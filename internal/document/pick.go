@@ -5,49 +5,45 @@ import (
 	"math/bits"
 )
 
-// A Picker finds several fields in one pass over a document. It compares short
-// names as words, where Get compares them byte by byte.
+// A Picker finds several fields in one pass over a document. It compares names
+// as words, where Get compares them byte by byte.
 type Picker struct {
 	names []string
-	words []uint64 // of the names shorter than a word
+	words []uint64 // the first eight bytes of each, with zeros after a shorter one
 }
-
-// longName is no word of a short name, whose last byte is zero.
-const longName = 1 << 63
 
 // NewPicker returns a picker of at most 64 different names.
 func NewPicker(names []string) *Picker {
 	p := &Picker{names: names, words: make([]uint64, len(names))}
 	for i, name := range names {
-		if p.words[i] = longName; len(name) < 8 {
-			p.words[i] = pack([]byte(name))
-		}
+		p.words[i] = binary.LittleEndian.Uint64(append([]byte(name), make([]byte, 8)...))
 	}
 	return p
 }
 
 // Pick sets each of values to what d.Get returns for the name at its position.
 func (p *Picker) Pick(d Doc, values []Value) {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	left := uint64(1)<<len(p.words) - 1
 	for i := 4; i < len(d)-1 && left != 0; {
 		t, start := Type(d[i]), i+1
-		var word, zeros uint64
-		if start+8 <= len(d) {
-			word = binary.LittleEndian.Uint64(d[start:])
-			zeros = (word - ones) &^ word & highs
-		}
-		if zeros != 0 {
-			n := bits.TrailingZeros64(zeros) >> 3
+		var word uint64
+		if start+16 > len(d) {
+			if i = d.endOfName(start) + 1; i-start > 8 {
+				word = binary.LittleEndian.Uint64(d[start:])
+			} else {
+				word = pack(d[start : i-1])
+			}
+		} else if word = binary.LittleEndian.Uint64(d[start:]); firstZero(word) < 8 {
+			n := firstZero(word)
 			word, i = word&(1<<(8*n&63)-1), start+n+1
-		} else if i = d.endOfName(start) + 1; i-start > 8 {
-			word = longName
+		} else if n := firstZero(binary.LittleEndian.Uint64(d[start+8:])); n < 8 {
+			i = start + 8 + n + 1
 		} else {
-			word = pack(d[start : i-1])
+			i = d.endOfName(start+16) + 1
 		}
 		size := -1
 		for k, wanted := range p.words {
-			if word == wanted && left>>(k&63)&1 != 0 && (word != longName || string(d[start:i-1]) == p.names[k]) {
+			if word == wanted && left>>(k&63)&1 != 0 && (i-start <= 8 || string(d[start:i-1]) == p.names[k]) {
 				values[k], size = ReadPayload(t, d[i:])
 				left &^= 1 << (k & 63)
 				break
@@ -66,6 +62,12 @@ func (p *Picker) Pick(d Doc, values []Value) {
 	for ; left != 0; left &= left - 1 {
 		values[bits.TrailingZeros64(left)] = Missing
 	}
+}
+
+// firstZero returns the position of a word's first zero byte, or 8.
+func firstZero(word uint64) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	return bits.TrailingZeros64((word-ones)&^word&highs) >> 3
 }
 
 // Word returns v as one word if it is that small. Small values of one type are

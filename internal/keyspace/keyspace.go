@@ -75,7 +75,7 @@ func All() Set { return Set{Everything()} }
 // NewSet returns the keys that lie in any of the ranges, joining ranges that
 // overlap or touch. It takes ownership of the slice.
 func NewSet(ranges ...Range) Set {
-	slices.SortFunc(ranges, func(a, b Range) int { return bytes.Compare(a.Start, b.Start) })
+	Sort(ranges)
 	set := Set(ranges[:0])
 	for _, r := range ranges {
 		last := len(set) - 1

@@ -101,3 +101,17 @@ func (o *orderer) radix(ranks []Rank) {
 	}
 	copy(ranks, from)
 }
+
+// Sort sorts ranges by their starts.
+func Sort(ranges []Range) {
+	const many = 256
+	byStart := func(a, b Range) int { return bytes.Compare(a.Start, b.Start) }
+	if len(ranges) < many {
+		slices.SortFunc(ranges, byStart)
+	} else if !slices.IsSortedFunc(ranges, byStart) {
+		given := slices.Clone(ranges)
+		for i, rank := range Order(len(given), func(i uint32) []byte { return given[i].Start }) {
+			ranges[i] = given[rank.Index]
+		}
+	}
+}

@@ -52,7 +52,7 @@ func union(sets ...keySet) keySet {
 
 // pointSet sorts points without joining those that touch.
 func pointSet(ranges []keyspace.Range) keySet {
-	slices.SortFunc(ranges, func(a, b keyspace.Range) int { return bytes.Compare(a.Start, b.Start) })
+	keyspace.Sort(ranges)
 	return keySet{slices.CompactFunc(ranges, keyspace.Range.Equal), true}
 }
 

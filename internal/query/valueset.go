@@ -15,6 +15,7 @@ type ValueSet struct {
 	collation document.Collation
 	list      []document.Value    // while the set is short
 	keys      map[string]struct{} // afterwards
+	wholes    map[int64]struct{}  // in place of the keys of whole numbers, which are slower to find
 	scratch   []byte
 }
 
@@ -32,6 +33,10 @@ func (s *ValueSet) Has(v document.Value) bool {
 	if s.keys == nil {
 		return slices.ContainsFunc(s.list, func(member document.Value) bool { return document.Equal(member, v, s.collation) })
 	}
+	if n, whole := v.AsInt(); whole {
+		_, found := s.wholes[n]
+		return found
+	}
 	s.scratch = document.AppendKey(s.scratch[:0], v, s.collation)
 	_, found := s.keys[string(s.scratch)]
 	return found
@@ -39,15 +44,17 @@ func (s *ValueSet) Has(v document.Value) bool {
 
 // Add puts v in the set and reports whether it is new.
 func (s *ValueSet) Add(v document.Value) bool {
-	switch {
+	switch n, whole := v.AsInt(); {
 	case s.Has(v):
 		return false
+	case s.keys != nil && whole:
+		s.wholes[n] = struct{}{}
 	case s.keys != nil:
 		s.keys[string(s.scratch)] = struct{}{}
 	case len(s.list) < shortList:
 		s.list = append(s.list, v)
 	default:
-		s.keys = map[string]struct{}{}
+		s.keys, s.wholes = map[string]struct{}{}, map[int64]struct{}{}
 		for _, member := range append(s.list, v) {
 			s.Add(member)
 		}
