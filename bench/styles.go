@@ -33,6 +33,28 @@ func styleRows() []row {
 			reduce: `function(word, counts) { let n = 0; for (const count of counts) n += count; return n; }`,
 		},
 		{
+			name:   "count per key, guarded",
+			mapper: `function map() { if (typeof this.kind === "string" && this.kind !== "") { emit(this["kind"], ROUND); } }`,
+			reduce: `function reduce(key, vals) { var count = 0; for (var i in vals) { count += vals[i]; } return count; }`,
+		},
+		{
+			name: "objects, ES2020", query: `{"amount": {"$gt": ROUND}}`,
+			mapper: `function() { const {region, status, amount} = this; emit({region, status}, {n: 1, total: amount, most: amount}); }`,
+			reduce: `function(key, values) {
+				return values.reduce((a, b) => ({n: a.n + b.n, total: a.total + b.total, most: Math.max(a.most, b.most)}));
+			}`,
+			finalize: `function(key, r) { return {...r, mean: r.total / r.n}; }`,
+		},
+		{
+			name: "word count, objects",
+			mapper: `function() {
+				var text = this.text;
+				if (!text) return;
+				for (var word of text.split(" ")) if (word.length > 0) emit(word, {count: ROUND});
+			}`,
+			reduce: `function(word, values) { var count = 0; values.forEach(function(v) { count += v["count"]; }); return {count: count}; }`,
+		},
+		{
 			name: "mean per hour, ES5",
 			mapper: `function() {
 				var hour = this.at.getUTCHours(), value = {count: 1, sum: this.amount + ROUND};

@@ -1,7 +1,7 @@
 // Package background lets requests overtake the jobs that keep every core busy.
 //
 // Two schedulers stand in a request's way. Go looks at the network only from an
-// idle P, or else every 10 ms, so Reserve adds Ps that no job uses. And the
+// idle P, or else every 10 ms, so there are always Ps that no job uses. And the
 // kernel makes a waking thread wait for its equals, so Run gives a job a thread
 // of lower priority. That still gets about a tenth of a core that requests would fill.
 package background
@@ -11,25 +11,36 @@ import (
 	"sync"
 )
 
-// Reserve raises GOMAXPROCS, and returns how many workers keep the cores busy.
-// A server calls it once, as it starts.
-func Reserve() (workers int) {
-	workers = runtime.GOMAXPROCS(0)
-	runtime.GOMAXPROCS(workers + 1 + workers/8)
-	threads.reserved = true
-	return workers
-}
-
 // maxThreads is far below the 10,000 at which the runtime gives up.
 const maxThreads = 512
 
 // A thread cannot get its priority back, so threads are kept for the life of the process.
 var threads struct {
-	reserved bool
+	mu            sync.Mutex
+	cores         int // zero until Reserve
+	idle          []chan func()
+	started, busy int
+}
 
-	mu      sync.Mutex
-	idle    []chan func()
-	started int
+// Reserve takes charge of GOMAXPROCS, and returns how many workers keep the
+// cores busy. A server calls it once, as it starts.
+func Reserve() (workers int) {
+	threads.mu.Lock()
+	defer threads.mu.Unlock()
+	threads.cores = runtime.GOMAXPROCS(0)
+	fit()
+	return threads.cores
+}
+
+// fit keeps a few Ps more than the busy threads take. A change stops the
+// world, so it makes room for all of a task's workers at once, and gives room back only when all are done.
+func fit() {
+	const mostPerCore = 16
+	cores := threads.cores
+	wanted := min(max(threads.busy+cores-1, cores)/cores, mostPerCore)*cores + 1 + cores/8
+	if threads.busy == 0 || wanted > runtime.GOMAXPROCS(0) {
+		runtime.GOMAXPROCS(wanted)
+	}
 }
 
 // Run calls work and waits for it. After Reserve, it does so on a thread of low priority. work must not panic.
@@ -47,15 +58,19 @@ func Run(work func()) {
 	<-done
 	threads.mu.Lock()
 	defer threads.mu.Unlock()
-	threads.idle = append(threads.idle, thread)
+	threads.idle, threads.busy = append(threads.idle, thread), threads.busy-1
+	fit()
 }
 
 func borrow() (thread chan func()) {
 	threads.mu.Lock()
 	defer threads.mu.Unlock()
-	if last := len(threads.idle) - 1; last >= 0 {
+	switch last := len(threads.idle) - 1; {
+	case last >= 0:
 		thread, threads.idle = threads.idle[last], threads.idle[:last]
-	} else if threads.reserved && threads.started < maxThreads {
+	case threads.cores == 0 || threads.started == maxThreads:
+		return nil
+	default:
 		thread, threads.started = make(chan func()), threads.started+1
 		go func() {
 			Enter()
@@ -64,5 +79,7 @@ func borrow() (thread chan func()) {
 			}
 		}()
 	}
+	threads.busy++
+	fit()
 	return thread
 }
