@@ -3,7 +3,7 @@
 // Two schedulers stand in a request's way. Go looks at the network only from an
 // idle P, or else every 10 ms, so there are always Ps that no job uses. And the
 // kernel makes a waking thread wait for its equals, so Run gives a job a thread
-// of lower priority. That still gets about a tenth of a core that requests would fill.
+// of lower priority. That still gets about a fifteenth of a core that requests would fill.
 package background
 
 import (

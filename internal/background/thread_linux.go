@@ -12,7 +12,7 @@ func Enter() {
 	runtime.LockOSThread()
 	if attr, err := unix.SchedGetAttr(0, 0); err == nil {
 		// From Linux 6.12, a thread with a shorter time slice need not wait for the end of this one's.
-		attr.Nice, attr.Runtime = min(attr.Nice+10, 19), uint64(10*time.Millisecond)
+		attr.Nice, attr.Runtime = min(attr.Nice+12, 19), uint64(3*time.Millisecond)
 		_ = unix.SchedSetAttr(0, attr, 0) // where it is refused, requests only wait longer
 	}
 }
