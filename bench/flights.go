@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
@@ -54,9 +55,8 @@ func (s *server) processes(ctx context.Context) (pids []int, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		defer member.Disconnect(ctx)
 		status, err := member.Database("admin").RunCommand(ctx, bson.M{"serverStatus": 1}).Raw()
-		if err != nil {
+		if err = errors.Join(err, member.Disconnect(ctx)); err != nil {
 			return nil, err
 		}
 		pids = append(pids, int(document.Doc(status).Get("pid").Int()))

@@ -161,6 +161,11 @@ func (l *leader) drop(c *catalog.Collection) error {
 	return l.change(&stored.Change{Retire: []uint64{c.Id}})
 }
 
+// DropStaged implements rpc.ConfigServer.
+func (s *Server) DropStaged(ctx context.Context, c *rpc.CollectionID) (*rpc.Empty, error) {
+	return perform(ctx, s, func(l *leader) error { return l.dropStaged(c.Id) })
+}
+
 // dropStaged drops a staged collection, unless its job publishes it first.
 func (l *leader) dropStaged(id uint64) error {
 	return l.redefining(l.ctx, id, func(c *catalog.Collection) error {

@@ -80,6 +80,8 @@ func TestPipelinesGoOnAfterAShuffle(t *testing.T) {
 		perKey + `, {"$sort": {"sum": -1}}, {"$limit": 2}, {"$project": {"first": 1}}`:        `[{"_id": 19999, "first": 19999}, {"_id": 19998, "first": 19998}]`,
 		perKey + `, {"$skip": 15000}, {"$limit": 1}`:                                          `[{"_id": 15000, "sum": 105000, "first": 15000}]`,
 		perKey + `, {"$group": {"_id": "$sum", "all": {"$push": "$$ROOT"}}}, {"$count": "n"}`: `[{"n": 20000}]`,
+		`{"$lookup": {"from": "small", "localField": "group", "foreignField": "_id", "as": "m"}},
+			{"$group": {"_id": "$_id", "m": {"$first": "$m"}}}, {"$match": {"m.k": 3}}, {"$count": "n"}`: `[{"n": 6000}]`,
 		join: `[{"_id": 0, "n": 6000}, {"_id": 1, "n": 6000}]`,
 	} {
 		got := c.run(`{"aggregate": "c", "pipeline": [%s], "cursor": {}}`, stages).Lookup("cursor", "firstBatch")
@@ -90,5 +92,20 @@ func TestPipelinesGoOnAfterAShuffle(t *testing.T) {
 	plan := c.run(`{"aggregate": "c", "pipeline": [%s], "explain": true}`, join).Get("splitPipeline").Doc()
 	if !strings.Contains(plan.Get("shardsPart").String(), "$lookup") {
 		t.Errorf("the shards do not join in %s", plan)
+	}
+}
+
+func TestAJoinComparesUnderTheCollationOfItsInput(t *testing.T) {
+	c := start(t, 0)
+	c.fill("c", 300)
+	c.run(`{"create": "names", "collation": {"locale": "en", "strength": 2}}`)
+	c.run(`{"insert": "names", "documents": [{"name": "a"}, {"name": "A"}]}`)
+	const sum = `{"$group": {"_id": null, "n": {"$sum": {"$size": "$m"}}}}`
+	for _, let := range []string{`{}`, `{"k": "$k"}`} {
+		join := `{"$lookup": {"from": "names", "let": ` + let + `, "pipeline": [{"$match": {"name": "a"}}], "as": "m"}}`
+		for _, first := range []string{"", `{"$limit": 300}, `} { // which keeps the join off the shards
+			got := c.docs("test", `{"aggregate": "c", "pipeline": [%s%s, %s], "cursor": {}}`, first, join, sum)
+			c.equal("the number of matches of "+first+join, got[0].Get("n").Int(), 300)
+		}
 	}
 }

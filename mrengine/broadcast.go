@@ -73,6 +73,13 @@ func (p *Plan) WithBroadcast(ctx context.Context, collection string) (*Plan, err
 	if len(joins) == 0 || p.query.Collections == nil {
 		return p, nil
 	}
+	var filter document.Doc
+	if _, ok := operatorAt[match](p.stages, 0); ok {
+		filter = p.stages[0].spec.Doc()
+	}
+	if n, err := p.count(collection, filter, leastBatch); err != nil || n < leastBatch {
+		return p, err
+	}
 	room, total := int(min(maxBroadcast, p.engine.budget.Limit()/4)), int64(0)
 	var names []string
 	for _, i := range joins {
@@ -84,11 +91,7 @@ func (p *Plan) WithBroadcast(ctx context.Context, collection string) (*Plan, err
 			names = append(names, name)
 		}
 	}
-	var filter document.Doc
-	if _, ok := operatorAt[match](p.stages, 0); ok {
-		filter = p.stages[0].spec.Doc()
-	}
-	worthwhile := max(leastBatch, total/costOfValue)
+	worthwhile := max(1, total/costOfValue)
 	if n, err := p.count(collection, filter, worthwhile); err != nil || n < worthwhile {
 		return p, err
 	}

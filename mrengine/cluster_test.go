@@ -106,7 +106,7 @@ func newCluster(t testing.TB, l layout, collections map[string][]document.Doc) *
 	c := &cluster{layout: l, collections: collections}
 	c.engine = New(Options{Scripts: scripts, Memory: l.memory, Workers: l.workers, Spill: &c.store})
 	t.Cleanup(func() {
-		if held, files := c.engine.MemoryInUse(), c.store.open.Load(); held != 0 || files != 0 {
+		if held, files := c.engine.budget.Used(), c.store.open.Load(); held != 0 || files != 0 {
 			t.Errorf("%d bytes and %d spill files are still held", held, files)
 		}
 	})

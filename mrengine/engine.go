@@ -70,9 +70,6 @@ func New(o Options) *Engine {
 	}
 }
 
-// MemoryInUse returns how many bytes of the budget are held.
-func (e *Engine) MemoryInUse() int64 { return e.budget.Used() }
-
 // Split is one contiguous range of input. Different splits may be scanned concurrently.
 type Split interface {
 	// Scan visits documents by rising key, and returns visit's error.

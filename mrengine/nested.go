@@ -2,6 +2,7 @@ package mrengine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"strings"
@@ -80,7 +81,25 @@ func (p *Plan) read(collection string, stages, vars document.Doc) (Rows, error) 
 	if p.query.Collections == nil {
 		return nil, dberr.Unsupported("reading the collection %s from this pipeline", collection)
 	}
-	return p.query.Collections.Read(p.ctx.Context, collection, p.subquery(stages, vars))
+	q := p.subquery(stages, vars)
+	if q.Collation.IsEmpty() { // which would mean that of the other collection
+		q.Collation = simpleCollation
+	}
+	return p.scoped(func(ctx context.Context) (Rows, error) { return p.query.Collections.Read(ctx, collection, q) })
+}
+
+var simpleCollation = object("locale", document.String("simple")).Doc()
+
+// scoped gives a nested run a context that ends with its rows. There may be a
+// run for each document, and what a script holds is freed with its context.
+func (p *Plan) scoped(run func(context.Context) (Rows, error)) (Rows, error) {
+	ctx, cancel := context.WithCancel(p.ctx.Context)
+	result, err := run(ctx)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	return rows.Finally(result, cancel), nil
 }
 
 // each visits the results of validated stages over a collection.
@@ -104,11 +123,13 @@ func (p *Plan) count(collection string, filter document.Doc, limit int64) (n int
 
 // runOver runs validated stages over docs.
 func (p *Plan) runOver(docs []document.Doc, stages, vars document.Doc) (Rows, error) {
-	inner, err := p.engine.Plan(p.ctx.Context, p.subquery(stages, vars))
-	if err != nil {
-		return nil, err
-	}
-	return inner.Over(p.ctx.Context, docs)
+	return p.scoped(func(ctx context.Context) (Rows, error) {
+		inner, err := p.engine.Plan(ctx, p.subquery(stages, vars))
+		if err != nil {
+			return nil, err
+		}
+		return inner.Over(ctx, docs)
+	})
 }
 
 // collect writes the rows of in to the open array of b, and closes in.

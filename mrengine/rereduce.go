@@ -82,12 +82,13 @@ func (r *reducing) reduceChecked(c *caller, key, values document.Value) (documen
 			part.ResetArray()
 		}
 	}
-	if inParts, err := c.call(key, parts.Value()); err != nil || !agree(whole, inParts) {
+	inParts, err := c.call(key, parts.Value())
+	if err == nil && !agree(whole, inParts) {
 		return whole, dberr.New(dberr.ExceededMemoryLimit,
 			"the values of the key %.200s take more than %d MiB and must be reduced in batches, but reduce gives another answer when it is run on its own results: "+
 				"make it return the kind of value that it is given, or give the shards more memory", key, r.valuesLimit>>20)
 	}
-	return whole, nil
+	return whole, err
 }
 
 // agree reports whether two results are equal but for the rounding of doubles.

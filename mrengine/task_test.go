@@ -142,8 +142,8 @@ func TestBudgetWithoutSpillStore(t *testing.T) {
 	e, in := New(Options{Memory: 16 << 10}), Input{Splits: []Split{memorySplit{0, randomDocs(rand.New(rand.NewPCG(1, 0)), 2000)}}}
 	for stages, fits := range map[string]bool{`{$sort: {n: 1}}`: false, `{$group: {_id: '$_id'}}`: false, `{$sort: {_id: -1}}, {$limit: 3}`: true, `{$count: 'n'}`: true} {
 		_, err := runTask(t.Context(), e, aggregate(stages), in)
-		if fits && err != nil || !fits && !dberr.Is(err, dberr.ExceededMemoryLimit) || e.MemoryInUse() != 0 {
-			t.Errorf("%s: got %v with %d bytes held", stages, err, e.MemoryInUse())
+		if fits && err != nil || !fits && !dberr.Is(err, dberr.ExceededMemoryLimit) || e.budget.Used() != 0 {
+			t.Errorf("%s: got %v with %d bytes held", stages, err, e.budget.Used())
 		}
 	}
 }

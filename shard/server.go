@@ -67,7 +67,7 @@ func Start(c Config) (*Server, error) {
 	cache := pebble.NewCache(Storage(c.Memory))
 	defer cache.Unref()
 	storage := member.Storage{
-		Cache: cache, MemTableSize: uint64(min(c.Memory/16, 64<<20)), BlockSize: 32 << 10,
+		Cache: cache, MemTableSize: uint64(min(c.Memory/16, 32<<20)), BlockSize: 32 << 10,
 		Regions: s.machine.regions,
 	}
 	var err error

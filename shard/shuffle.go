@@ -7,6 +7,7 @@ import (
 
 	"github.com/tranchedb/tranche/internal/dispatch"
 	"github.com/tranchedb/tranche/internal/document"
+	"github.com/tranchedb/tranche/internal/keyspace"
 	"github.com/tranchedb/tranche/internal/rpc"
 	"github.com/tranchedb/tranche/mrengine"
 )
@@ -34,10 +35,18 @@ func (t *tapes) remove(id string) {
 	delete(t.byID, id)
 }
 
-func (t *tapes) get(id string) *mrengine.Tape {
+// within merges part of some tapes, or returns nil if one of them is not here.
+func (t *tapes) within(ids []string, keys keyspace.Range) mrengine.Rows {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.byID[id]
+	parts := make([]mrengine.Rows, len(ids))
+	for i, id := range ids {
+		if t.byID[id] == nil {
+			return nil
+		}
+		parts[i] = t.byID[id].Within(keys)
+	}
+	return mrengine.Interleave(parts)
 }
 
 // deliver gives the router the rows that run emits. If they are many partial
@@ -70,18 +79,18 @@ func (s *Server) deliver(plan *mrengine.Plan, out *batcher, run func(emit func(m
 	return err
 }
 
-// fetch sends part of a tape. Only the leader answers, so that the router and all reducers agree on whether it is lost.
+// fetch sends part of some tapes. Only the leader answers, so that the router and all reducers agree on whether one is lost.
 func (s *Server) fetch(stream *rpc.Exchange, request *rpc.Fetch) error {
 	if _, err := s.member.Lead(stream.Context()); err != nil {
 		return err
 	}
-	tape := s.tapes.get(request.Tape)
-	if tape == nil {
+	rows := s.tapes.within(request.Tapes, request.Keys.Keys())
+	if rows == nil {
 		return dispatch.ErrTapeLost
 	}
 	out := newBatcher(stream, 0)
 	out.size = fetchBytes
-	return out.sendAll(tape.Within(request.Keys.Keys()))
+	return out.sendAll(rows)
 }
 
 // reduce runs a task on one partition of a shuffle.
@@ -130,11 +139,11 @@ func (s *Server) reduce(stream *rpc.Exchange, task *rpc.Task) error {
 func (s *Server) openSources(ctx context.Context, reduce *rpc.Reduce, out *batcher) (all []mrengine.Rows, err error) {
 	keys := reduce.Keys.Keys()
 	for _, source := range reduce.Sources {
-		rows := dispatch.Unpacked(source.Rows)
-		if tape := s.tapes.get(source.Tape); tape != nil {
-			rows = tape.Within(keys)
-		} else if source.Tape != "" {
-			if rows, err = dispatch.Fetch(ctx, s.others.Get(s.machine.Cluster(), source.Shard), source.Tape, keys); err != nil {
+		var rows mrengine.Rows
+		if len(source.Tapes) == 0 {
+			rows = dispatch.Unpacked(source.Rows)
+		} else if rows = s.tapes.within(source.Tapes, keys); rows == nil {
+			if rows, err = dispatch.Fetch(ctx, s.others.Get(s.machine.Cluster(), source.Shard), source.Tapes, keys); err != nil {
 				mrengine.Interleave(all).Close()
 				return nil, err
 			}

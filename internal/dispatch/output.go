@@ -135,14 +135,14 @@ func (s *staging) fill(rows mrengine.Rows, progress *Progress) error {
 	return inBatches(rows, progress, func(docs []document.Doc) error { return FirstFailure(s.Insert(s.ctx, s.write(), docs)) })
 }
 
-// discard drops the collection, if there is one.
+// discard drops the collection, if there is one and it has not been published.
 func (s *staging) discard() {
 	if s.route == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), rpc.Patience)
 	defer cancel()
-	if _, err := s.Config.DropCollection(ctx, &rpc.CollectionID{Id: s.route.Id}); err != nil {
+	if _, err := s.Config.DropStaged(ctx, &rpc.CollectionID{Id: s.route.Id}); err != nil {
 		slog.Warn("a job's staged output will be dropped later", "collection", s.route.Namespace, "error", err)
 	}
 	s.Forget(s.route.Namespace)
@@ -161,13 +161,13 @@ func (c *Cluster) Replace(ctx context.Context, w Write, rows mrengine.Rows, prog
 		rows.Close()
 		return err
 	}
-	if err := s.fill(rows, progress); err != nil {
-		s.discard()
-		return err
+	if err = s.fill(rows, progress); err == nil {
+		defer c.Forget(s.route.Namespace)
+		_, err = c.Config.RenameCollection(ctx, &rpc.RenameRequest{Collection: s.route.Id, To: w.Namespace, DropTarget: true})
 	}
-	defer c.Forget(s.route.Namespace)
-	// Once this has been asked for it may happen, so from here on the staged collection is not ours to drop.
-	_, err = c.Config.RenameCollection(ctx, &rpc.RenameRequest{Collection: s.route.Id, To: w.Namespace, DropTarget: true})
+	if err != nil {
+		s.discard()
+	}
 	return err
 }
 

@@ -95,8 +95,9 @@ func (s *shuffle) run(out *staging) error {
 		a := &attempt{shuffle: s, out: out}
 		rows, err := a.reduce()
 		if err == nil {
-			s.last, s.rows = a, rows
-			s.releaseMaps()
+			if s.last, s.rows = a, rows; len(a.feeds) > 0 { // or else rows are the map tasks' own
+				s.releaseMaps()
+			}
 			return nil
 		}
 		a.abandon()
@@ -129,17 +130,17 @@ func (t *task) stillHeld() ([]*task, error) {
 	}
 	var probe feed
 	defer probe.Close()
-	_, err := probe.request(t.ctx, t.route.shards[t.shard].Group, &rpc.Request{Fetch: &rpc.Fetch{Tape: t.held.Tape}}, t.cluster.hasLeft(t.ctx, t.route, t.shard))
+	_, err := probe.request(t.ctx, t.route.shards[t.shard].Group, &rpc.Request{Fetch: &rpc.Fetch{Tapes: []string{t.held.Tape}}}, t.cluster.hasLeft(t.ctx, t.route, t.shard))
 	if errors.Is(err, rpc.ErrObsolete) || dberr.Is(err, dberr.CursorNotFound) {
 		return t.rerun(t.ranges)
 	}
 	return []*task{t}, err
 }
 
-// Fetch returns the part within keys of a tape that another shard holds.
-func Fetch(ctx context.Context, from *rpc.Group, tape string, keys keyspace.Range) (mrengine.Rows, error) {
+// Fetch returns the part within keys of the tapes that another shard holds, merged.
+func Fetch(ctx context.Context, from *rpc.Group, tapes []string, keys keyspace.Range) (mrengine.Rows, error) {
 	f := &feed{begun: true}
-	_, err := f.request(ctx, from, &rpc.Request{Fetch: &rpc.Fetch{Tape: tape, Keys: rpc.RangeOf(keys)}}, nil)
+	_, err := f.request(ctx, from, &rpc.Request{Fetch: &rpc.Fetch{Tapes: tapes, Keys: rpc.RangeOf(keys)}}, nil)
 	if err == nil {
 		err = f.askForMore()
 	}
@@ -227,6 +228,7 @@ func (a *attempt) round(plan *mrengine.Plan, sources []*result) ([]*result, erro
 			slot <- struct{}{}
 			defer func() { <-slot }()
 			request := a.newRequest()
+			request.Broadcast = withoutDocuments(request.Broadcast)
 			request.FirstRows, request.Reduce = 0, &rpc.Reduce{Round: int32(plan.Round()), Partition: int32(i), Keys: rpc.RangeOf(p.Keys), Output: output}
 			err := cmp.Or(ctx.Err(), addSources(request.Reduce, sources))
 			if err == nil {
@@ -241,6 +243,15 @@ func (a *attempt) round(plan *mrengine.Plan, sources []*result) ([]*result, erro
 	err = reducers.Wait()
 	a.results = append(a.results, results...)
 	return results, err
+}
+
+// withoutDocuments keeps what makes a plan be cut alike. Only the map phase joins.
+func withoutDocuments(broadcast map[string][]byte) map[string][]byte {
+	names := map[string][]byte{}
+	for name := range broadcast {
+		names[name] = nil
+	}
+	return names
 }
 
 // divide partitions the groups of sources among the shards that hold them.
@@ -266,9 +277,13 @@ func divide(sources []*result) (_ []mrengine.Partition, shards []owner, workers 
 
 func addSources(to *rpc.Reduce, sources []*result) error {
 	for _, r := range sources {
-		source := &rpc.Source{}
-		if to.Sources = append(to.Sources, source); r.held != nil {
-			source.Shard, source.Tape = r.owner.record, r.held.Tape
+		// A shard merges its own tapes, so that a reducer needs one line to each.
+		i := slices.IndexFunc(to.Sources, func(s *rpc.Source) bool { return r.held != nil && s.Shard.GetName() == r.owner.record.Name })
+		if i < 0 {
+			i, to.Sources = len(to.Sources), append(to.Sources, &rpc.Source{})
+		}
+		if source := to.Sources[i]; r.held != nil {
+			source.Shard, source.Tapes = r.owner.record, append(source.Tapes, r.held.Tape)
 		} else if err := Each(r.tape.Within(to.Keys.Keys()), func(row mrengine.Row) error {
 			source.Rows = rpc.AppendRow(source.Rows, row.Key, row.Doc)
 			return nil

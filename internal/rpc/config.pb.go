@@ -1802,12 +1802,14 @@ const file_internal_rpc_config_proto_rawDesc = "" +
 	"\x06JobIDs\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\"+\n" +
 	"\x0fListJobsRequest\x12\x18\n" +
-	"\arunning\x18\x01 \x01(\bR\arunning2\xe1\v\n" +
+	"\arunning\x18\x01 \x01(\bR\arunning2\x9e\f\n" +
 	"\x06Config\x128\n" +
 	"\x05Route\x12\x19.tranche.rpc.RouteRequest\x1a\x14.tranche.rpc.Routing\x12B\n" +
 	"\bDescribe\x12\x1c.tranche.rpc.DescribeRequest\x1a\x18.tranche.rpc.Description\x12H\n" +
 	"\x10CreateCollection\x12\x1a.tranche.rpc.CreateRequest\x1a\x18.tranche.rpc.CreateReply\x12?\n" +
-	"\x0eDropCollection\x12\x19.tranche.rpc.CollectionID\x1a\x12.tranche.rpc.Empty\x12B\n" +
+	"\x0eDropCollection\x12\x19.tranche.rpc.CollectionID\x1a\x12.tranche.rpc.Empty\x12;\n" +
+	"\n" +
+	"DropStaged\x12\x19.tranche.rpc.CollectionID\x1a\x12.tranche.rpc.Empty\x12B\n" +
 	"\x10RenameCollection\x12\x1a.tranche.rpc.RenameRequest\x1a\x12.tranche.rpc.Empty\x12B\n" +
 	"\x10ModifyCollection\x12\x1a.tranche.rpc.ModifyRequest\x1a\x12.tranche.rpc.Empty\x12L\n" +
 	"\rCreateIndexes\x12!.tranche.rpc.CreateIndexesRequest\x1a\x18.tranche.rpc.IndexCounts\x12H\n" +
@@ -1915,50 +1917,52 @@ var file_internal_rpc_config_proto_depIdxs = []int32{
 	3,  // 22: tranche.rpc.Config.Describe:input_type -> tranche.rpc.DescribeRequest
 	6,  // 23: tranche.rpc.Config.CreateCollection:input_type -> tranche.rpc.CreateRequest
 	40, // 24: tranche.rpc.Config.DropCollection:input_type -> tranche.rpc.CollectionID
-	8,  // 25: tranche.rpc.Config.RenameCollection:input_type -> tranche.rpc.RenameRequest
-	9,  // 26: tranche.rpc.Config.ModifyCollection:input_type -> tranche.rpc.ModifyRequest
-	10, // 27: tranche.rpc.Config.CreateIndexes:input_type -> tranche.rpc.CreateIndexesRequest
-	11, // 28: tranche.rpc.Config.DropIndexes:input_type -> tranche.rpc.DropIndexesRequest
-	13, // 29: tranche.rpc.Config.ShardCollection:input_type -> tranche.rpc.ShardCollectionRequest
-	14, // 30: tranche.rpc.Config.SplitChunk:input_type -> tranche.rpc.SplitChunkRequest
-	15, // 31: tranche.rpc.Config.MergeChunks:input_type -> tranche.rpc.MergeChunksRequest
-	16, // 32: tranche.rpc.Config.MoveChunk:input_type -> tranche.rpc.MoveChunkRequest
-	31, // 33: tranche.rpc.Config.AddShard:input_type -> tranche.catalog.Shard
-	17, // 34: tranche.rpc.Config.RemoveShard:input_type -> tranche.rpc.ShardName
-	19, // 35: tranche.rpc.Config.SetShardZone:input_type -> tranche.rpc.ShardZoneRequest
-	20, // 36: tranche.rpc.Config.SetZoneRange:input_type -> tranche.rpc.ZoneRangeRequest
-	21, // 37: tranche.rpc.Config.Configure:input_type -> tranche.rpc.ConfigureRequest
-	40, // 38: tranche.rpc.Config.BalancerStatus:input_type -> tranche.rpc.CollectionID
-	41, // 39: tranche.rpc.Config.Check:input_type -> tranche.rpc.Empty
-	23, // 40: tranche.rpc.Config.ReportJobs:input_type -> tranche.rpc.Jobs
-	26, // 41: tranche.rpc.Config.ListJobs:input_type -> tranche.rpc.ListJobsRequest
-	24, // 42: tranche.rpc.Config.GetJob:input_type -> tranche.rpc.JobID
-	24, // 43: tranche.rpc.Config.CancelJob:input_type -> tranche.rpc.JobID
-	2,  // 44: tranche.rpc.Config.Route:output_type -> tranche.rpc.Routing
-	4,  // 45: tranche.rpc.Config.Describe:output_type -> tranche.rpc.Description
-	7,  // 46: tranche.rpc.Config.CreateCollection:output_type -> tranche.rpc.CreateReply
-	41, // 47: tranche.rpc.Config.DropCollection:output_type -> tranche.rpc.Empty
-	41, // 48: tranche.rpc.Config.RenameCollection:output_type -> tranche.rpc.Empty
-	41, // 49: tranche.rpc.Config.ModifyCollection:output_type -> tranche.rpc.Empty
-	12, // 50: tranche.rpc.Config.CreateIndexes:output_type -> tranche.rpc.IndexCounts
-	12, // 51: tranche.rpc.Config.DropIndexes:output_type -> tranche.rpc.IndexCounts
-	41, // 52: tranche.rpc.Config.ShardCollection:output_type -> tranche.rpc.Empty
-	41, // 53: tranche.rpc.Config.SplitChunk:output_type -> tranche.rpc.Empty
-	41, // 54: tranche.rpc.Config.MergeChunks:output_type -> tranche.rpc.Empty
-	41, // 55: tranche.rpc.Config.MoveChunk:output_type -> tranche.rpc.Empty
-	31, // 56: tranche.rpc.Config.AddShard:output_type -> tranche.catalog.Shard
-	18, // 57: tranche.rpc.Config.RemoveShard:output_type -> tranche.rpc.Draining
-	41, // 58: tranche.rpc.Config.SetShardZone:output_type -> tranche.rpc.Empty
-	41, // 59: tranche.rpc.Config.SetZoneRange:output_type -> tranche.rpc.Empty
-	41, // 60: tranche.rpc.Config.Configure:output_type -> tranche.rpc.Empty
-	22, // 61: tranche.rpc.Config.BalancerStatus:output_type -> tranche.rpc.BalancerReport
-	42, // 62: tranche.rpc.Config.Check:output_type -> tranche.rpc.CheckReply
-	25, // 63: tranche.rpc.Config.ReportJobs:output_type -> tranche.rpc.JobIDs
-	23, // 64: tranche.rpc.Config.ListJobs:output_type -> tranche.rpc.Jobs
-	38, // 65: tranche.rpc.Config.GetJob:output_type -> tranche.catalog.Job
-	38, // 66: tranche.rpc.Config.CancelJob:output_type -> tranche.catalog.Job
-	44, // [44:67] is the sub-list for method output_type
-	21, // [21:44] is the sub-list for method input_type
+	40, // 25: tranche.rpc.Config.DropStaged:input_type -> tranche.rpc.CollectionID
+	8,  // 26: tranche.rpc.Config.RenameCollection:input_type -> tranche.rpc.RenameRequest
+	9,  // 27: tranche.rpc.Config.ModifyCollection:input_type -> tranche.rpc.ModifyRequest
+	10, // 28: tranche.rpc.Config.CreateIndexes:input_type -> tranche.rpc.CreateIndexesRequest
+	11, // 29: tranche.rpc.Config.DropIndexes:input_type -> tranche.rpc.DropIndexesRequest
+	13, // 30: tranche.rpc.Config.ShardCollection:input_type -> tranche.rpc.ShardCollectionRequest
+	14, // 31: tranche.rpc.Config.SplitChunk:input_type -> tranche.rpc.SplitChunkRequest
+	15, // 32: tranche.rpc.Config.MergeChunks:input_type -> tranche.rpc.MergeChunksRequest
+	16, // 33: tranche.rpc.Config.MoveChunk:input_type -> tranche.rpc.MoveChunkRequest
+	31, // 34: tranche.rpc.Config.AddShard:input_type -> tranche.catalog.Shard
+	17, // 35: tranche.rpc.Config.RemoveShard:input_type -> tranche.rpc.ShardName
+	19, // 36: tranche.rpc.Config.SetShardZone:input_type -> tranche.rpc.ShardZoneRequest
+	20, // 37: tranche.rpc.Config.SetZoneRange:input_type -> tranche.rpc.ZoneRangeRequest
+	21, // 38: tranche.rpc.Config.Configure:input_type -> tranche.rpc.ConfigureRequest
+	40, // 39: tranche.rpc.Config.BalancerStatus:input_type -> tranche.rpc.CollectionID
+	41, // 40: tranche.rpc.Config.Check:input_type -> tranche.rpc.Empty
+	23, // 41: tranche.rpc.Config.ReportJobs:input_type -> tranche.rpc.Jobs
+	26, // 42: tranche.rpc.Config.ListJobs:input_type -> tranche.rpc.ListJobsRequest
+	24, // 43: tranche.rpc.Config.GetJob:input_type -> tranche.rpc.JobID
+	24, // 44: tranche.rpc.Config.CancelJob:input_type -> tranche.rpc.JobID
+	2,  // 45: tranche.rpc.Config.Route:output_type -> tranche.rpc.Routing
+	4,  // 46: tranche.rpc.Config.Describe:output_type -> tranche.rpc.Description
+	7,  // 47: tranche.rpc.Config.CreateCollection:output_type -> tranche.rpc.CreateReply
+	41, // 48: tranche.rpc.Config.DropCollection:output_type -> tranche.rpc.Empty
+	41, // 49: tranche.rpc.Config.DropStaged:output_type -> tranche.rpc.Empty
+	41, // 50: tranche.rpc.Config.RenameCollection:output_type -> tranche.rpc.Empty
+	41, // 51: tranche.rpc.Config.ModifyCollection:output_type -> tranche.rpc.Empty
+	12, // 52: tranche.rpc.Config.CreateIndexes:output_type -> tranche.rpc.IndexCounts
+	12, // 53: tranche.rpc.Config.DropIndexes:output_type -> tranche.rpc.IndexCounts
+	41, // 54: tranche.rpc.Config.ShardCollection:output_type -> tranche.rpc.Empty
+	41, // 55: tranche.rpc.Config.SplitChunk:output_type -> tranche.rpc.Empty
+	41, // 56: tranche.rpc.Config.MergeChunks:output_type -> tranche.rpc.Empty
+	41, // 57: tranche.rpc.Config.MoveChunk:output_type -> tranche.rpc.Empty
+	31, // 58: tranche.rpc.Config.AddShard:output_type -> tranche.catalog.Shard
+	18, // 59: tranche.rpc.Config.RemoveShard:output_type -> tranche.rpc.Draining
+	41, // 60: tranche.rpc.Config.SetShardZone:output_type -> tranche.rpc.Empty
+	41, // 61: tranche.rpc.Config.SetZoneRange:output_type -> tranche.rpc.Empty
+	41, // 62: tranche.rpc.Config.Configure:output_type -> tranche.rpc.Empty
+	22, // 63: tranche.rpc.Config.BalancerStatus:output_type -> tranche.rpc.BalancerReport
+	42, // 64: tranche.rpc.Config.Check:output_type -> tranche.rpc.CheckReply
+	25, // 65: tranche.rpc.Config.ReportJobs:output_type -> tranche.rpc.JobIDs
+	23, // 66: tranche.rpc.Config.ListJobs:output_type -> tranche.rpc.Jobs
+	38, // 67: tranche.rpc.Config.GetJob:output_type -> tranche.catalog.Job
+	38, // 68: tranche.rpc.Config.CancelJob:output_type -> tranche.catalog.Job
+	45, // [45:69] is the sub-list for method output_type
+	21, // [21:45] is the sub-list for method input_type
 	21, // [21:21] is the sub-list for extension type_name
 	21, // [21:21] is the sub-list for extension extendee
 	0,  // [0:21] is the sub-list for field type_name

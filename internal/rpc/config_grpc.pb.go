@@ -26,6 +26,7 @@ const (
 	Config_Describe_FullMethodName         = "/tranche.rpc.Config/Describe"
 	Config_CreateCollection_FullMethodName = "/tranche.rpc.Config/CreateCollection"
 	Config_DropCollection_FullMethodName   = "/tranche.rpc.Config/DropCollection"
+	Config_DropStaged_FullMethodName       = "/tranche.rpc.Config/DropStaged"
 	Config_RenameCollection_FullMethodName = "/tranche.rpc.Config/RenameCollection"
 	Config_ModifyCollection_FullMethodName = "/tranche.rpc.Config/ModifyCollection"
 	Config_CreateIndexes_FullMethodName    = "/tranche.rpc.Config/CreateIndexes"
@@ -60,6 +61,8 @@ type ConfigClient interface {
 	// CreateCollection returns the collection of that name, new or not.
 	CreateCollection(ctx context.Context, in *CreateRequest, opts ...grpc.CallOption) (*CreateReply, error)
 	DropCollection(ctx context.Context, in *CollectionID, opts ...grpc.CallOption) (*Empty, error)
+	// DropStaged is DropCollection, unless the collection has been renamed.
+	DropStaged(ctx context.Context, in *CollectionID, opts ...grpc.CallOption) (*Empty, error)
 	RenameCollection(ctx context.Context, in *RenameRequest, opts ...grpc.CallOption) (*Empty, error)
 	ModifyCollection(ctx context.Context, in *ModifyRequest, opts ...grpc.CallOption) (*Empty, error)
 	CreateIndexes(ctx context.Context, in *CreateIndexesRequest, opts ...grpc.CallOption) (*IndexCounts, error)
@@ -127,6 +130,16 @@ func (c *configClient) DropCollection(ctx context.Context, in *CollectionID, opt
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Empty)
 	err := c.cc.Invoke(ctx, Config_DropCollection_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *configClient) DropStaged(ctx context.Context, in *CollectionID, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Config_DropStaged_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -336,6 +349,8 @@ type ConfigServer interface {
 	// CreateCollection returns the collection of that name, new or not.
 	CreateCollection(context.Context, *CreateRequest) (*CreateReply, error)
 	DropCollection(context.Context, *CollectionID) (*Empty, error)
+	// DropStaged is DropCollection, unless the collection has been renamed.
+	DropStaged(context.Context, *CollectionID) (*Empty, error)
 	RenameCollection(context.Context, *RenameRequest) (*Empty, error)
 	ModifyCollection(context.Context, *ModifyRequest) (*Empty, error)
 	CreateIndexes(context.Context, *CreateIndexesRequest) (*IndexCounts, error)
@@ -380,6 +395,9 @@ func (UnimplementedConfigServer) CreateCollection(context.Context, *CreateReques
 }
 func (UnimplementedConfigServer) DropCollection(context.Context, *CollectionID) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DropCollection not implemented")
+}
+func (UnimplementedConfigServer) DropStaged(context.Context, *CollectionID) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method DropStaged not implemented")
 }
 func (UnimplementedConfigServer) RenameCollection(context.Context, *RenameRequest) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method RenameCollection not implemented")
@@ -527,6 +545,24 @@ func _Config_DropCollection_Handler(srv interface{}, ctx context.Context, dec fu
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ConfigServer).DropCollection(ctx, req.(*CollectionID))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Config_DropStaged_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CollectionID)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConfigServer).DropStaged(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Config_DropStaged_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConfigServer).DropStaged(ctx, req.(*CollectionID))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -895,6 +931,10 @@ var Config_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DropCollection",
 			Handler:    _Config_DropCollection_Handler,
+		},
+		{
+			MethodName: "DropStaged",
+			Handler:    _Config_DropStaged_Handler,
 		},
 		{
 			MethodName: "RenameCollection",

@@ -210,14 +210,19 @@ func (g *Group) Watch() (stop func()) {
 func (g *Group) watch() {
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
-	for heard := time.Now(); ; {
+	for heard, ticks := time.Now(), 0; ; ticks++ {
 		select {
 		case <-g.ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		if g.answered.Swap(false) || g.waiting.Load() == 0 {
+		answered, waiting := g.answered.Swap(false), g.waiting.Load() > 0
+		if answered || !waiting {
 			heard = time.Now()
+		}
+		// While the leader answers, a long task may still be waiting for its predecessor.
+		const ticksPerSurvey = 16
+		if !waiting || answered && ticks%ticksPerSurvey != 0 {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(g.ctx, watchInterval)

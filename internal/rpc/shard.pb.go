@@ -584,12 +584,12 @@ func (x *Reduce) GetOutput() *Output {
 	return nil
 }
 
-// Source has the partial groups of one task of the round before.
+// Source has the partial groups of some tasks of the round before.
 type Source struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Shard *catalog.Shard         `protobuf:"bytes,1,opt,name=shard,proto3" json:"shard,omitempty"`
-	Tape  string                 `protobuf:"bytes,2,opt,name=tape,proto3" json:"tape,omitempty"`
-	// In place of a tape, those within the partition. Packed by AppendRow.
+	Tapes []string               `protobuf:"bytes,2,rep,name=tapes,proto3" json:"tapes,omitempty"`
+	// In place of tapes, those within the partition. Packed by AppendRow.
 	Rows          []byte `protobuf:"bytes,3,opt,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -632,11 +632,11 @@ func (x *Source) GetShard() *catalog.Shard {
 	return nil
 }
 
-func (x *Source) GetTape() string {
+func (x *Source) GetTapes() []string {
 	if x != nil {
-		return x.Tape
+		return x.Tapes
 	}
-	return ""
+	return nil
 }
 
 func (x *Source) GetRows() []byte {
@@ -778,10 +778,10 @@ func (x *Held) GetWorkers() int32 {
 	return 0
 }
 
-// Fetch reads part of a tape. It is answered in batches.
+// Fetch merges part of some tapes. It is answered in batches.
 type Fetch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tape          string                 `protobuf:"bytes,1,opt,name=tape,proto3" json:"tape,omitempty"`
+	Tapes         []string               `protobuf:"bytes,1,rep,name=tapes,proto3" json:"tapes,omitempty"`
 	Keys          *Range                 `protobuf:"bytes,2,opt,name=keys,proto3" json:"keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -817,11 +817,11 @@ func (*Fetch) Descriptor() ([]byte, []int) {
 	return file_internal_rpc_shard_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *Fetch) GetTape() string {
+func (x *Fetch) GetTapes() []string {
 	if x != nil {
-		return x.Tape
+		return x.Tapes
 	}
-	return ""
+	return nil
 }
 
 func (x *Fetch) GetKeys() *Range {
@@ -2540,10 +2540,10 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12&\n" +
 	"\x04keys\x18\x03 \x01(\v2\x12.tranche.rpc.RangeR\x04keys\x12-\n" +
 	"\asources\x18\x04 \x03(\v2\x13.tranche.rpc.SourceR\asources\x12+\n" +
-	"\x06output\x18\x05 \x01(\v2\x13.tranche.rpc.OutputR\x06output\"^\n" +
+	"\x06output\x18\x05 \x01(\v2\x13.tranche.rpc.OutputR\x06output\"`\n" +
 	"\x06Source\x12,\n" +
-	"\x05shard\x18\x01 \x01(\v2\x16.tranche.catalog.ShardR\x05shard\x12\x12\n" +
-	"\x04tape\x18\x02 \x01(\tR\x04tape\x12\x12\n" +
+	"\x05shard\x18\x01 \x01(\v2\x16.tranche.catalog.ShardR\x05shard\x12\x14\n" +
+	"\x05tapes\x18\x02 \x03(\tR\x05tapes\x12\x12\n" +
 	"\x04rows\x18\x03 \x01(\fR\x04rows\"\x99\x01\n" +
 	"\x06Output\x12%\n" +
 	"\x0econfig_servers\x18\x01 \x03(\tR\rconfigServers\x12\x1c\n" +
@@ -2554,9 +2554,9 @@ const file_internal_rpc_shard_proto_rawDesc = "" +
 	"\x04Held\x12\x12\n" +
 	"\x04tape\x18\x01 \x01(\tR\x04tape\x12\x18\n" +
 	"\asamples\x18\x02 \x01(\fR\asamples\x12\x18\n" +
-	"\aworkers\x18\x03 \x01(\x05R\aworkers\"C\n" +
-	"\x05Fetch\x12\x12\n" +
-	"\x04tape\x18\x01 \x01(\tR\x04tape\x12&\n" +
+	"\aworkers\x18\x03 \x01(\x05R\aworkers\"E\n" +
+	"\x05Fetch\x12\x14\n" +
+	"\x05tapes\x18\x01 \x03(\tR\x05tapes\x12&\n" +
 	"\x04keys\x18\x02 \x01(\v2\x12.tranche.rpc.RangeR\x04keys\"\xb2\x01\n" +
 	"\x05Apply\x12\x16\n" +
 	"\x06staged\x18\x01 \x01(\tR\x06staged\x12&\n" +

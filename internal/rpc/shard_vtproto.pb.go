@@ -169,13 +169,17 @@ func (m *Source) CloneVT() *Source {
 		return (*Source)(nil)
 	}
 	r := new(Source)
-	r.Tape = m.Tape
 	if rhs := m.Shard; rhs != nil {
 		if vtpb, ok := interface{}(rhs).(interface{ CloneVT() *catalog.Shard }); ok {
 			r.Shard = vtpb.CloneVT()
 		} else {
 			r.Shard = proto.Clone(rhs).(*catalog.Shard)
 		}
+	}
+	if rhs := m.Tapes; rhs != nil {
+		tmpContainer := make([]string, len(rhs))
+		copy(tmpContainer, rhs)
+		r.Tapes = tmpContainer
 	}
 	if rhs := m.Rows; rhs != nil {
 		tmpBytes := make([]byte, len(rhs))
@@ -245,8 +249,12 @@ func (m *Fetch) CloneVT() *Fetch {
 		return (*Fetch)(nil)
 	}
 	r := new(Fetch)
-	r.Tape = m.Tape
 	r.Keys = m.Keys.CloneVT()
+	if rhs := m.Tapes; rhs != nil {
+		tmpContainer := make([]string, len(rhs))
+		copy(tmpContainer, rhs)
+		r.Tapes = tmpContainer
+	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -1418,12 +1426,14 @@ func (m *Source) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x1a
 	}
-	if len(m.Tape) > 0 {
-		i -= len(m.Tape)
-		copy(dAtA[i:], m.Tape)
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Tape)))
-		i--
-		dAtA[i] = 0x12
+	if len(m.Tapes) > 0 {
+		for iNdEx := len(m.Tapes) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Tapes[iNdEx])
+			copy(dAtA[i:], m.Tapes[iNdEx])
+			i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Tapes[iNdEx])))
+			i--
+			dAtA[i] = 0x12
+		}
 	}
 	if m.Shard != nil {
 		if vtmsg, ok := interface{}(m.Shard).(interface {
@@ -1606,12 +1616,14 @@ func (m *Fetch) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x12
 	}
-	if len(m.Tape) > 0 {
-		i -= len(m.Tape)
-		copy(dAtA[i:], m.Tape)
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Tape)))
-		i--
-		dAtA[i] = 0xa
+	if len(m.Tapes) > 0 {
+		for iNdEx := len(m.Tapes) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Tapes[iNdEx])
+			copy(dAtA[i:], m.Tapes[iNdEx])
+			i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Tapes[iNdEx])))
+			i--
+			dAtA[i] = 0xa
+		}
 	}
 	return len(dAtA) - i, nil
 }
@@ -3564,9 +3576,11 @@ func (m *Source) SizeVT() (n int) {
 		}
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
-	l = len(m.Tape)
-	if l > 0 {
-		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	if len(m.Tapes) > 0 {
+		for _, s := range m.Tapes {
+			l = len(s)
+			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+		}
 	}
 	l = len(m.Rows)
 	if l > 0 {
@@ -3629,9 +3643,11 @@ func (m *Fetch) SizeVT() (n int) {
 	}
 	var l int
 	_ = l
-	l = len(m.Tape)
-	if l > 0 {
-		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	if len(m.Tapes) > 0 {
+		for _, s := range m.Tapes {
+			l = len(s)
+			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+		}
 	}
 	if m.Keys != nil {
 		l = m.Keys.SizeVT()
@@ -5603,7 +5619,7 @@ func (m *Source) UnmarshalVTUnsafe(dAtA []byte) error {
 			iNdEx = postIndex
 		case 2:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Tape", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Tapes", wireType)
 			}
 			var stringLen uint64
 			for shift := uint(0); ; shift += 7 {
@@ -5635,7 +5651,7 @@ func (m *Source) UnmarshalVTUnsafe(dAtA []byte) error {
 			if intStringLen > 0 {
 				stringValue = unsafe.String(&dAtA[iNdEx], intStringLen)
 			}
-			m.Tape = stringValue
+			m.Tapes = append(m.Tapes, stringValue)
 			iNdEx = postIndex
 		case 3:
 			if wireType != 2 {
@@ -6020,7 +6036,7 @@ func (m *Fetch) UnmarshalVTUnsafe(dAtA []byte) error {
 		switch fieldNum {
 		case 1:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Tape", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Tapes", wireType)
 			}
 			var stringLen uint64
 			for shift := uint(0); ; shift += 7 {
@@ -6052,7 +6068,7 @@ func (m *Fetch) UnmarshalVTUnsafe(dAtA []byte) error {
 			if intStringLen > 0 {
 				stringValue = unsafe.String(&dAtA[iNdEx], intStringLen)
 			}
-			m.Tape = stringValue
+			m.Tapes = append(m.Tapes, stringValue)
 			iNdEx = postIndex
 		case 2:
 			if wireType != 2 {
