@@ -28,7 +28,6 @@ func Reserve() (workers int) {
 	threads.mu.Lock()
 	defer threads.mu.Unlock()
 	threads.cores = runtime.GOMAXPROCS(0)
-	fit()
 	return threads.cores
 }
 
@@ -37,8 +36,10 @@ func Reserve() (workers int) {
 func fit() {
 	const mostPerCore = 16
 	cores := threads.cores
-	wanted := min(max(threads.busy+cores-1, cores)/cores, mostPerCore)*cores + 1 + cores/8
-	if threads.busy == 0 || wanted > runtime.GOMAXPROCS(0) {
+	wanted := min((threads.busy+cores-1)/cores, mostPerCore)*cores + 1 + cores/8
+	if threads.busy == 0 { // spare Ps would only spin
+		runtime.GOMAXPROCS(cores)
+	} else if wanted > runtime.GOMAXPROCS(0) {
 		runtime.GOMAXPROCS(wanted)
 	}
 }

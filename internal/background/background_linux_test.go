@@ -10,7 +10,6 @@ import (
 
 func TestJobsLeaveRequestsAPAndTheirPriority(t *testing.T) {
 	cores := Reserve()
-	idle := runtime.GOMAXPROCS(0)
 	own, err := unix.SchedGetAttr(0, 0)
 	if err != nil || own.Nice == 19 {
 		t.Skip("this thread's priority cannot be lowered: ", err)
@@ -28,7 +27,7 @@ func TestJobsLeaveRequestsAPAndTheirPriority(t *testing.T) {
 			})
 		})
 	}
-	if running.Wait(); runtime.GOMAXPROCS(0) != idle || idle <= cores {
-		t.Errorf("there were %d Ps before the jobs and are %d after, on %d cores", idle, runtime.GOMAXPROCS(0), cores)
+	if running.Wait(); runtime.GOMAXPROCS(0) != cores {
+		t.Errorf("there are %d Ps after the jobs, on %d cores", runtime.GOMAXPROCS(0), cores)
 	}
 }
