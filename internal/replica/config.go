@@ -67,7 +67,7 @@ func (c *Config) complete() error {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.tuning = tuning{
 		timeout:     cmp.Or(c.tuning.timeout, 700*time.Millisecond),
-		spanBytes:   cmp.Or(c.tuning.spanBytes, min(2*cmp.Or(c.MemTableSize, defaultMemTableSize), 64<<20)), // a span may be cached whole
+		spanBytes:   cmp.Or(c.tuning.spanBytes, min(max(2*cmp.Or(c.MemTableSize, defaultMemTableSize), 32<<20), 64<<20)), // a span may be cached whole
 		spanEntries: cmp.Or(c.tuning.spanEntries, 100_000),
 	}
 	listed := len(c.Peers)
