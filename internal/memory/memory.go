@@ -29,11 +29,7 @@ func Budget(budget, storage int64) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	limit := budget + budget/2
-	if storageIsOffHeap {
-		limit -= storage + storage/4 // C wastes some
-	}
-	debug.SetMemoryLimit(limit)
+	debug.SetMemoryLimit(budget + budget/2 - offHeap(storage))
 	pace(min(max(budget/16, 32<<20), 64<<20), 0)
 }
 

@@ -2,4 +2,5 @@
 
 package memory
 
-const storageIsOffHeap = false
+// offHeap returns what storage takes that the collector does not count.
+func offHeap(int64) int64 { return 0 }
