@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"runtime"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -57,7 +58,7 @@ func scaling(ctx context.Context, out io.Writer, pattern *regexp.Regexp, binary,
 				if err != nil || !pattern.MatchString(j.name) {
 					continue
 				}
-				if m, err = j.run(ctx, s, values); err == nil {
+				if m, err = j.median(ctx, s, values); err == nil {
 					peak, err = s.cluster.PeakMemory()
 					fmt.Fprintf(out, line, j.name, humanize.Comma(values), m, humanize.IBytes(uint64(peak)))
 				}
@@ -72,6 +73,19 @@ func scaling(ctx context.Context, out io.Writer, pattern *regexp.Regexp, binary,
 }
 
 func numbered(_ *rand.Rand, id int) document.Doc { return document.Build().Int("_id", int64(id)).Doc() }
+
+// median repeats a job that is short enough for noise to matter.
+func (j scalingJob) median(ctx context.Context, s *server, values int64) (measurement, error) {
+	var runs []measurement
+	for len(runs) == 0 || len(runs) < rounds && runs[0].elapsed < 10*time.Second {
+		m, err := j.run(ctx, s, values)
+		if err != nil {
+			return m, err
+		}
+		runs = append(runs, m)
+	}
+	return median(runs), nil
+}
 
 func (j scalingJob) run(ctx context.Context, s *server, values int64) (measurement, error) {
 	mapper := fmt.Sprintf(`function() { for (var i = 0; i < %d; i++) { var n = this._id * %[1]d + i; emit(%s, n); } }`, emitsPerDoc, j.key)

@@ -132,7 +132,7 @@ func (l *leader) start(s *survey, actions []balancer.Action) {
 		c, from := s.state.collections[action.Collection], s.state.chunks[action.Collection][action.First].Shard
 		if action.Kind == balancer.Move {
 			l.attempt("move chunks of "+c.Namespace, moveLocks(c, from, action.To), func() (bool, error) { return l.act(s, action) })
-		} else {
+		} else if action.Kind != balancer.Merge || !c.Staged() { // whose chunks are small only until their reducers fill them
 			local[holding{c.Id, from}] = append(local[holding{c.Id, from}], action)
 		}
 	}
